@@ -1,0 +1,6 @@
+"""The odds that an LLM agent workflow solves a task, without running it."""
+
+from flowodds.task import Task
+from flowodds.workflow import Workflow
+
+__all__ = ["Task", "Workflow"]

@@ -1,0 +1,1 @@
+"""Workflow optimizers with the flowodds scorer inside."""

@@ -1,0 +1,1 @@
+"""Train, evaluate and export flowodds models. Needs the `train` extra."""
