@@ -1,0 +1,17 @@
+"""Find the best candidate with few evaluations: predictions choose what to measure, measurements pick."""
+
+from flowodds.racing.driver import Race, race
+from flowodds.racing.prior import Prior
+from flowodds.racing.records import CandidateCrash, Estimate, OutageError, RaceResult, Trial, Verdict
+
+__all__ = [
+    "CandidateCrash",
+    "Estimate",
+    "OutageError",
+    "Prior",
+    "Race",
+    "RaceResult",
+    "Trial",
+    "Verdict",
+    "race",
+]

@@ -1,0 +1,158 @@
+"""An append-only JSON Lines file that survives a kill at any moment."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from flowodds.errors import InputError
+
+Record = dict[str, Any]
+
+
+class DurableLog:
+    """The first line names the format and its version; each later line is one record.
+
+    A record is on disk when `append` returns. A last line that a crash cut short is dropped on opening.
+    Threads may share a log; a second writer on the same file is refused.
+
+    Attributes:
+        records: what the file held when it was opened.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], format: str, version: int = 1) -> None:
+        self.path = Path(path)
+        self._lock = threading.Lock()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("a+b", buffering=0)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be opened for writing: {error.strerror}") from error
+        try:
+            self._claim()
+            self.records = self._recover(format, version)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def append(self, *records: Mapping[str, Any]) -> None:
+        self._write(b"".join(map(_encode, records)))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _claim(self) -> None:
+        if sys.platform == "win32":
+            return
+        import fcntl
+
+        # Unlike flock, this lock is not inherited, so a killed run's orphaned workers cannot hold it.
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise InputError(f"{self.path}: another process is writing to it") from None
+        except OSError:
+            return  # Some network file systems have no locks.
+
+    def _recover(self, format: str, version: int) -> list[Record]:
+        self._file.seek(0)
+        content = self._file.readall()
+        records, intact = _parse(content, self.path, format, version)
+        self._file.truncate(intact)
+        if not intact:
+            self.append({"format": format, "version": version})
+            _sync_folder(self.path.parent)
+        elif not content[:intact].endswith(b"\n"):
+            self._write(b"\n")
+        return records
+
+    def _write(self, data: bytes) -> None:
+        with self._lock:
+            size = self._file.seek(0, os.SEEK_END)
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+                os.fsync(self._file.fileno())
+            except OSError:
+                # A full disk must not leave half a line for the next record to follow.
+                self._file.truncate(size)
+                raise
+
+
+def read_log(path: str | os.PathLike[str], format: str, version: int = 1) -> list[Record]:
+    """The records of a log, leaving the file as it is."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    return _parse(content, Path(path), format, version)[0]
+
+
+def log_format(path: str | os.PathLike[str]) -> str | None:
+    """The format that a log's first line names, or None for any other file."""
+    try:
+        with open(path, "rb") as file:
+            header = _decode(file.readline(4096))
+    except OSError:
+        return None
+    return header.get("format") if header else None
+
+
+def _parse(content: bytes, path: Path, format: str, version: int) -> tuple[list[Record], int]:
+    """Return the records after the header, and the length of the undamaged part of the file."""
+    if _encode({"format": format, "version": version})[:-2].startswith(content):
+        return [], 0
+    first, *lines = content.split(b"\n")
+    header = _decode(first)
+    if header is None or header.get("format") != format:
+        raise InputError(f'{path}: line 1 does not say "format": "{format}"; it is some other file')
+    found = header.get("version")
+    if not isinstance(found, int) or found > version:
+        raise InputError(f"{path}: format version {found!r} needs a newer flowodds; this one reads {version}")
+    records, offset = [], len(first) + 1
+    for position, line in enumerate(lines):
+        if (record := _decode(line)) is not None:
+            records.append(record)
+        elif line.strip():
+            if any(later.strip() for later in lines[position + 1 :]):
+                raise InputError(f"{path}: line {position + 2} is damaged; delete that line to go on")
+            return records, offset
+        offset += len(line) + 1
+    return records, len(content)
+
+
+def _encode(record: Mapping[str, Any]) -> bytes:
+    return json.dumps(record, allow_nan=False, default=str).encode() + b"\n"
+
+
+def _decode(line: bytes) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new file's name durable, where the platform allows it."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError:
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError:
+        return
+    finally:
+        os.close(descriptor)

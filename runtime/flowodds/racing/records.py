@@ -1,0 +1,97 @@
+"""What a race hands to its caller, and the exceptions that cross that boundary."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from flowodds.errors import FlowoddsError
+
+StopReason = Literal["budget", "confident", "exhausted", "outage", "running"]
+Status = Literal["racing", "broken", "set aside"]
+
+
+class CandidateCrash(Exception):
+    """Raise this from `evaluate` when the candidate itself failed or timed out. It scores 0."""
+
+
+class OutageError(FlowoddsError, RuntimeError):
+    """Every evaluation failed, so there is no winner. `result` holds what was spent."""
+
+    def __init__(self, message: str, result: RaceResult | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Trial:
+    """One evaluation to run. `reserved` is held from the budget until the race hears back."""
+
+    candidate: Any
+    task: Any
+    candidate_index: int
+    task_index: int
+    repeat: int
+    reserved: float
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A candidate's mean score over all the tasks, with a 90% interval from `low` to `high`.
+
+    With no `measurements` of its own, `mean` is a prediction. `measured_mean` is the plain average of
+    the outcomes: it is biased, since the race chooses hard tasks, so do not compare candidates by it.
+    A "broken" candidate has a certain error; one "set aside" kept causing outages.
+    """
+
+    index: int
+    mean: float
+    low: float
+    high: float
+    measurements: int
+    measured_mean: float | None
+    predicted: float | None
+    outages: int
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class RaceResult:
+    """Where a race stands.
+
+    Attributes:
+        best: the winner's index. It has been measured, unless nothing has. None if no candidate can win.
+        top: the indexes of the best `top` candidates, best first.
+        estimates: one per candidate, in the caller's order.
+        spent: the budget used, outages and earlier sittings of a journaled race included.
+        evaluations: the number of evaluations paid for.
+        confidence: the probability that no other candidate beats one in `top` by over the tolerance.
+        trust: the fitted slope of measured on predicted quality: 1 as promised, 0 useless, below 0 reversed.
+            None without predictions.
+        cause: the last failure, when `reason` is "outage".
+    """
+
+    best: int | None
+    top: tuple[int, ...]
+    estimates: tuple[Estimate, ...] = field(repr=False)
+    spent: float
+    evaluations: int
+    reason: StopReason
+    confidence: float
+    trust: float | None
+    cause: BaseException | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The answer to "does the challenger beat the incumbent?".
+
+    `wins` is the better bet even when the budget ran out first; `reason` is "confident" when it did not.
+    """
+
+    wins: bool
+    probability: float
+    challenger: Estimate
+    incumbent: Estimate
+    spent: float
+    reason: StopReason

@@ -1,0 +1,88 @@
+"""Reads winners, intervals and probabilities off the posterior."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from flowodds.racing.belief import Belief
+from flowodds.racing.outages import OutageWatch
+from flowodds.racing.prior import CheckedPrior
+from flowodds.racing.records import Estimate, Status
+
+
+class Standings:
+    """The belief, with who is still allowed to win."""
+
+    def __init__(self, tasks: int, seed: int) -> None:
+        self.belief = Belief(tasks, seed)
+        self.outages = OutageWatch()
+        self._broken = np.zeros(0, bool)
+
+    def add(self, prior: CheckedPrior) -> None:
+        self.belief.add(prior)
+        self._broken = np.append(self._broken, prior.broken)
+
+    def observe(self, candidate: int, task: int, score: float) -> None:
+        self.belief.observe(candidate, task, score)
+        self.outages.succeeded(candidate, task)
+
+    def eligible(self) -> np.ndarray:
+        """A mask of the candidates that may win. Broken ones race only when there are no others."""
+        standing = np.ones(len(self._broken), bool)
+        standing[list(self.outages.set_aside)] = False
+        sound = standing & ~self._broken
+        return sound if sound.any() else standing
+
+    def leaders(self, count: int) -> list[int]:
+        """The best candidates, best first. A measured one always goes before one that is only predicted."""
+        measured = self.belief.measurements > 0
+        eligible = self.eligible()
+        eligible[[index for index in self.outages.counts if not measured[index]]] = False
+        order = np.lexsort((-self.belief.summary()[0], ~measured))
+        return order[eligible[order]][:count].tolist()
+
+    def confidence(self, leaders: list[int], tolerance: float) -> float:
+        """The probability that no other candidate beats a leader by more than `tolerance`."""
+        if not leaders:
+            return 0.0
+        others = self.eligible()
+        others[leaders] = False
+        if not others.any():
+            return 1.0
+        draws = self.belief.draws(np.concatenate([leaders, np.flatnonzero(others)]))
+        lead = draws[:, : len(leaders)].min(axis=1) - draws[:, len(leaders) :].max(axis=1)
+        return float(np.mean(lead >= -tolerance))
+
+    def beats(self, challenger: int, incumbent: int, margin: float) -> float:
+        eligible = self.eligible()
+        if challenger == incumbent or not eligible[challenger]:
+            return 0.0
+        if not eligible[incumbent]:
+            return 1.0
+        draws = self.belief.draws(np.array([challenger, incumbent]))
+        return float(np.mean(draws[:, 0] - draws[:, 1] > margin))
+
+    def estimates(self, indexes: range | list[int]) -> tuple[Estimate, ...]:
+        belief, eligible = self.belief, self.eligible()
+        summary = np.column_stack(belief.summary())
+        found = []
+        for index in indexes:
+            count, predicted = int(belief.measurements[index]), float(belief.predicted[index])
+            status: Status = "racing"
+            if not eligible[index]:
+                status = "set aside" if index in self.outages.set_aside else "broken"
+            mean, low, high = (0.0, 0.0, 0.0) if status == "broken" and not count else summary[index].tolist()
+            found.append(
+                Estimate(
+                    index=index,
+                    mean=mean,
+                    low=low,
+                    high=high,
+                    measurements=count,
+                    measured_mean=float(belief.totals[index] / count) if count else None,
+                    predicted=None if np.isnan(predicted) else predicted,
+                    outages=self.outages.counts[index],
+                    status=status,
+                )
+            )
+        return tuple(found)
