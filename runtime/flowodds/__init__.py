@@ -1,7 +1,8 @@
 """The odds that an LLM agent workflow solves a task, without running it."""
 
 from flowodds.racing import CandidateCrash, Race, race
+from flowodds.readers import load, load_tasks
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
-__all__ = ["CandidateCrash", "Race", "Task", "Workflow", "race"]
+__all__ = ["CandidateCrash", "Race", "Task", "Workflow", "load", "load_tasks", "race"]

@@ -1,0 +1,44 @@
+"""What commands say beside their results. All of it goes to standard error."""
+
+from __future__ import annotations
+
+import click
+
+from flowodds.errors import InputError
+from flowodds.escaping import terminal_text
+
+_MAX_LISTED = 20
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def say(message: object) -> None:
+    click.echo(terminal_text(message), err=True)
+
+
+class ReadingLog:
+    """Reports each refused candidate as it is met, and sums up what was skipped."""
+
+    def __init__(self) -> None:
+        self.refused = 0
+        self._skipped = 0
+        self._first_skipped = ""
+
+    def on_refused(self, error: InputError) -> None:
+        self.refused += 1
+        if self.refused <= _MAX_LISTED:
+            say(f"Refused: {error}")
+
+    def on_skipped(self, message: str) -> None:
+        self._skipped += 1
+        self._first_skipped = self._first_skipped or message
+
+    def close(self) -> None:
+        if self.refused > _MAX_LISTED:
+            say(f"Refused: {self.refused - _MAX_LISTED:,} more, {self.refused:,} in all")
+        if self._skipped:
+            more = f" (and {self._skipped - 1:,} more)" if self._skipped > 1 else ""
+            say(f"Skipped: {self._first_skipped}{more}")

@@ -1,0 +1,160 @@
+"""Turn other tools' runs into one dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from flowodds.dataset import Dataset, Outcome, Run
+from flowodds.errors import InputError
+from flowodds.readers import adas, aflow, aflow_import, flora
+from flowodds.readers.collector import Collector, Dropped
+from flowodds.readers.decoding import StrPath, display_name, file_stem
+from flowodds.readers.entries import Entry, iter_entries
+from flowodds.readers.fields import parse_score
+from flowodds.readers.native import read_dataset
+from flowodds.readers.records import located
+from flowodds.readers.run_info import Manifest, infer_runs
+from flowodds.readers.sources import Source, find_sources
+from flowodds.task import Task
+
+Planned = tuple[Source, Run]
+
+
+def load_dataset(path: StrPath) -> Dataset:
+    """Read a native dataset folder, or import whatever `flowodds import` takes.
+
+    Rows that are no label, such as outages and copies, are left out. Anything unreadable raises.
+    """
+    sources = find_sources([path], lambda message: None)
+    if len(sources) == 1 and sources[0].kind in ("dataset", "journal"):
+        return _read_whole(sources[0])
+    dataset, dropped = import_runs([path])
+    if dropped.errors:
+        raise dropped.errors[0]
+    return dataset
+
+
+def import_runs(
+    paths: Sequence[StrPath],
+    *,
+    manifests: Sequence[StrPath] = (),
+    model: str | None = None,
+    benchmark: str | None = None,
+    tasks: Sequence[Task] = (),
+    progress: Callable[[list[Planned]], Iterable[Planned]] = iter,
+) -> tuple[Dataset, Dropped]:
+    """Import every run under `paths`. With manifests, only the runs that they list.
+
+    `model` and `benchmark` apply to runs that no manifest gives one. `tasks` are the tasks behind scores
+    that cover a whole benchmark; without them, a description of the benchmark stands in.
+    """
+    skipped: list[str] = []
+    sources = find_sources(paths, skipped.append)
+    collector = Collector(qualify=len(sources) > 1 or bool(manifests), benchmark_tasks=tasks)
+    for message in skipped:
+        collector.dropped.add("file", "holds no workflows", message.rpartition(": ")[0])
+    manifest = Manifest(manifests)
+    plan = []
+    for source, run in zip(sources, infer_runs(sources), strict=True):
+        listed = manifest.find(source)
+        if manifests and listed is None:
+            collector.dropped.add("run", "not in a manifest", source.path)
+            continue
+        name = (listed and listed.benchmark) or benchmark or run.benchmark
+        run = listed or run
+        plan.append((source, replace(run, model=run.model or model, benchmark=name)))
+    # Originals come first, so that they keep whatever their copies repeat.
+    for source, run in progress(sorted(plan, key=lambda planned: not planned[1].primary)):
+        try:
+            _import_source(source, run, collector)
+        except InputError as error:
+            collector.dropped.errors.append(error)
+    if not collector.dataset.workflows:
+        names = ", ".join(display_name(source.path) for source in sources[:3])
+        cause = "no run is listed in a manifest" if not plan else "no workflows found"
+        raise next(iter(collector.dropped.errors), InputError(f"{names}: {cause}"))
+    return collector.dataset, collector.dropped
+
+
+def _read_whole(source: Source) -> Dataset:
+    if source.kind == "journal":
+        from flowodds.racing.journal import journal_dataset
+
+        return journal_dataset(source.path)
+    return read_dataset(source.path, source.parts[0])
+
+
+def _import_source(source: Source, run: Run, collector: Collector) -> None:
+    if source.kind in ("dataset", "journal"):
+        _merge(_read_whole(source), run, collector)
+    elif source.kind == "aflow":
+        collector.dataset.runs[run.id] = replace(run, source="aflow")
+        aflow_import.import_run(source, run, collector)
+    elif source.kind == "source":
+        collector.add_workflow(run, aflow.read_source_file(source.path))
+    else:
+        _import_records(source, run, collector)
+
+
+def _import_records(source: Source, run: Run, collector: Collector) -> None:
+    ids: dict[int, str] = {}
+    for entry in iter_entries(source.parts, collector.dropped.errors.append):
+        if entry.workflow is None:
+            collector.dropped.add("archive entry", "no code", entry.place)
+            continue
+        if run.id not in collector.dataset.runs:
+            collector.dataset.runs[run.id] = replace(run, source=entry.format)
+        if entry.is_new:
+            ids[id(entry.workflow)] = collector.add_workflow(run, entry.workflow)
+        workflow_id = ids[id(entry.workflow)]
+        try:
+            if entry.format == "flora":
+                _import_flora_row(entry, workflow_id, run, collector)
+            elif entry.format == "adas":
+                if (score := adas.fitness(entry.workflow)) is None:
+                    collector.dropped.add("score", "the entry was never evaluated", entry.place)
+                else:
+                    collector.add_benchmark_score(run, workflow_id, score)
+        except InputError as error:
+            collector.dropped.errors.append(located(entry.place, error))
+
+
+_SPLIT_EXTRAS = {split: {"split": split} for split in flora.SPLITS}
+
+
+def _import_flora_row(entry: Entry, workflow_id: str, run: Run, collector: Collector) -> None:
+    text, score = entry.record.get("task"), parse_score(entry.record.get("label"))
+    if not isinstance(text, str) or score is None:
+        collector.dropped.add("row", "no task text or no score", entry.place)
+        return
+    task_id = collector.qualified(run, str(entry.record["task_id"])) if "task_id" in entry.record else None
+    if task_id is not None and task_id not in collector.dataset.tasks:
+        collector.dataset.tasks[task_id] = Task(text, id=task_id, data={"benchmark": run.benchmark or run.id})
+    if task_id is None or collector.dataset.tasks[task_id].text != text:
+        task_id = collector.add_task_text(run, text)
+    extra = _SPLIT_EXTRAS.get(file_stem(entry.file).lower())
+    collector.dataset.outcomes.append(Outcome(workflow_id, task_id, score, run=run.id, extra=extra))
+
+
+def _merge(part: Dataset, run: Run, collector: Collector) -> None:
+    """Add a dataset under the name of `run`, which also takes the outcomes that name no run."""
+    dataset = collector.dataset
+    workflow_ids = {id: collector.add_workflow(run, workflow) for id, workflow in part.workflows.items()}
+    task_ids: dict[str | None, str | None] = {None: None}
+    for id, task in part.tasks.items():
+        # A task that both datasets have stays one task, so that holding it out holds it out of both.
+        is_free = task.text and dataset.tasks.get(id, task).text == task.text
+        task.id = task_ids[id] = id if is_free else collector.qualified(run, id)
+        dataset.tasks.setdefault(task.id, task)
+    run_ids: dict[str | None, str] = {None: run.id}
+    for id, own in part.runs.items():
+        run_ids[id] = collector.qualified(run, id)
+        family = collector.qualified(run, own.family)
+        dataset.runs[run_ids[id]] = replace(own, id=run_ids[id], family=family, model=own.model or run.model)
+    if any(outcome.run is None for outcome in part.outcomes):
+        dataset.runs[run.id] = run
+    dataset.outcomes += [
+        o._replace(workflow_id=workflow_ids[o.workflow_id], task_id=task_ids[o.task_id], run=run_ids[o.run])
+        for o in part.outcomes
+    ]

@@ -1,0 +1,106 @@
+"""What is known about a run beyond its files: from a manifest, from the caller, or from its path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from flowodds.dataset import Run
+from flowodds.errors import InputError
+from flowodds.readers.decoding import StrPath, existing_path, file_stem, find_file
+from flowodds.readers.native import take_run_fields
+from flowodds.readers.records import iter_records
+from flowodds.readers.sources import Source
+
+# These stand in for the task text of runs that record none.
+BENCHMARK_DESCRIPTIONS = {
+    "arc": "Study a few pairs of input and output grids of coloured cells, work out the rule that turns one "
+    "into the other, and write code that applies the rule to a new grid.",
+    "drop": "Read a passage and answer a question about it that takes counting, comparing or arithmetic. "
+    "Reply with a number, a date or a short span of the text.",
+    "gpqa": "Answer a graduate-level multiple-choice question in physics, chemistry or biology. "
+    "Reply with the letter of the right option: A, B, C or D.",
+    "gsm8k": "Solve a school arithmetic word problem that takes several steps. Reply with the final number.",
+    "hotpotqa": "Combine facts from several passages to answer a question. Reply with a short phrase.",
+    "humaneval": "Complete a Python function from its signature and docstring so that it passes unit tests.",
+    "math": "Solve a competition mathematics problem, and give the final answer in a box.",
+    "mbpp": "Write a short Python function from a one-sentence description so that it passes unit tests.",
+    "mgsm": "Solve a school arithmetic word problem written in one of many languages. "
+    "Reply with the final number.",
+    "mmlu": "Answer a multiple-choice exam question from the sciences, the humanities or a profession. "
+    "Reply with the letter of the right option: A, B, C or D.",
+}
+UNKNOWN_BENCHMARK_DESCRIPTION = "Solve the task and reply with the final answer."
+
+_COPY_MARK = re.compile(r"_(?:test|validation|evaluate(?:_wo_adaption|_adaptation)?)(?=_|$)", re.IGNORECASE)
+
+
+class Manifest:
+    """Describes runs by the tail of their path.
+
+    An entry names its run by "file", or by "repo", "benchmark" and "path" for a folder checked out at
+    <owner>/<benchmark>/<last part of path>. It may set benchmark, model, family, fold and primary.
+    """
+
+    def __init__(self, paths: Sequence[StrPath]) -> None:
+        self.runs: dict[tuple[str, ...], Run] = {}
+        for path in paths:
+            for place, record in iter_records(existing_path(path)):
+                tail = _tail(record, place)
+                id = "/".join((*tail[:-1], file_stem(Path(tail[-1])) if "file" in record else tail[-1]))
+                known = take_run_fields(record, place)
+                family = known.setdefault("family", id)
+                # A family is named after its original, the folder that the search validated in.
+                known.setdefault(
+                    "primary", not _COPY_MARK.search(id) or family.endswith(id.rpartition("/")[2])
+                )
+                credit = {name: record[name] for name in ("repo", "commit", "licence") if name in record}
+                self.runs[tail] = Run(id=id, **known, extra=credit)
+
+    def find(self, source: Source) -> Run | None:
+        parts = source.path.absolute().parts
+        return next((self.runs[parts[at:]] for at in range(len(parts)) if parts[at:] in self.runs), None)
+
+
+def _tail(record: object, place: str) -> tuple[str, ...]:
+    match record:
+        case {"file": str(file)} if PurePosixPath(file).parts:
+            return PurePosixPath(file).parts
+        case {"repo": str(repo), "benchmark": str(benchmark), "path": str(path)}:
+            return repo.split("/")[0], benchmark, PurePosixPath(path).name
+    raise InputError(f'{place}: a manifest entry needs "file", or "repo", "benchmark" and "path"')
+
+
+def infer_runs(sources: Sequence[Source]) -> list[Run]:
+    """Group test and validation copies with their original, and look for a benchmark's name in the path."""
+    families: dict[Path, list[Source]] = {}
+    for source in sources:
+        families.setdefault(_original(source.path.resolve()), []).append(source)
+    runs = {}
+    for members in families.values():
+        first = min(members, key=lambda source: bool(_COPY_MARK.search(file_stem(source.path))))
+        for source in members:
+            run = Run(source.name, family=first.name, benchmark=_benchmark_in(source.path))
+            runs[source.name] = replace(run, primary=source is first or _is_cluster(source.path))
+    return [runs[source.name] for source in sources]
+
+
+def _is_cluster(path: Path) -> bool:
+    """AdaptFlow keeps one archive per cluster of tasks beside all.json. They share workflows."""
+    return path.is_file() and find_file(path.parent, "all", ".json") is not None
+
+
+def _original(path: Path) -> Path:
+    if _is_cluster(path):
+        return path.parent
+    return path.parent / _COPY_MARK.sub("", path.name if path.is_dir() else file_stem(path))
+
+
+def _benchmark_in(path: Path) -> str | None:
+    for part in reversed(path.resolve().parts[-3:]):
+        for word in re.split(r"[^a-z0-9]+", part.lower()):
+            if word in BENCHMARK_DESCRIPTIONS:
+                return word
+    return None

@@ -1,0 +1,122 @@
+"""CSV and TSV as spreadsheets save them: any common delimiter, titles above the header, blank rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from flowodds.errors import InputError
+from flowodds.readers.fields import FieldNames
+
+Row = tuple[int, list[str]]
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_ROWS = 10
+_SNIFFED_CHARACTERS = 20_000
+_MAX_CELL_CHARACTERS = 1 << 30
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` gives each row's first line number and one cell per column."""
+
+    columns: list[str]
+    rows: Iterator[Row]
+    delimiter: str
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, cells in self.rows:
+            yield line, {name: cell for name, cell in zip(self.columns, cells, strict=True) if name}
+
+
+def find_table(
+    text: str, name: str, fields: FieldNames, is_header: Callable[[Sequence[str]], bool]
+) -> Table | None:
+    """The table under the first row that `is_header` accepts, or None when there is no such row."""
+    headers = []
+    for delimiter in _DELIMITERS:
+        for line, columns in _leading_rows(text, delimiter, fields):
+            if is_header(columns):
+                headers.append((line, columns, delimiter))
+    if not headers:
+        return None
+    # A title may be a lone word such as "Question", so a header that names more known columns wins.
+    line, columns, delimiter = max(headers, key=lambda header: _header_merit(header, fields))
+    for column in columns:
+        if column and columns.count(column) > 1:
+            raise InputError(f"{name}, line {line}: two columns are named {column!r}; rename one")
+    rows = (row for row in split_rows(text, name, delimiter) if row[0] > line)
+    return Table(columns, _fit_rows(rows, columns, name, delimiter, fields), delimiter)
+
+
+def _header_merit(header: tuple[int, list[str], str], fields: FieldNames) -> tuple[int, int, int]:
+    line, columns, _ = header
+    return sum(column in fields for column in columns), -line, len(columns)
+
+
+def split_rows(text: str, name: str, delimiter: str) -> Iterator[Row]:
+    """Every row that is not blank."""
+    # The limit belongs to the whole process, so it is only ever raised.
+    if len(text) > csv.field_size_limit():
+        csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    quoted = delimiter != "\t" or _quotes_are_well_formed(text)
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = "a quoted cell never ends; is the file cut short?" if "end of data" in str(error) else error
+        raise InputError(f"{name}, line {line}: {cause}") from None
+
+
+def _quotes_are_well_formed(text: str) -> bool:
+    """Spreadsheets quote TSV cells; scripts usually write quotation marks as ordinary text."""
+    try:
+        for _ in csv.reader(io.StringIO(text), delimiter="\t", strict=True):
+            pass
+    except csv.Error:
+        return False
+    return True
+
+
+def _leading_rows(text: str, delimiter: str, fields: FieldNames) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text[:_SNIFFED_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
+    for cells in islice((cells for cells in reader if any(map(str.strip, cells))), _MAX_TITLE_ROWS):
+        names = [cell.strip().lstrip("\ufeff") for cell in cells]
+        first_line = reader.line_num - sum(cell.count("\n") for cell in cells)
+        yield first_line, [name if fields.spell(name) in names else fields.spell(name) for name in names]
+
+
+def _fit_rows(
+    rows: Iterator[Row], columns: list[str], name: str, delimiter: str, fields: FieldNames
+) -> Iterator[Row]:
+    width = len(columns)
+    for line, cells in rows:
+        if len(cells) > width == 1:
+            cells = [(delimiter + " ").join(cells)]
+        elif any(map(str.strip, cells[width:])):
+            raise InputError(
+                f"{name}, line {line}: {len(cells)} cells under {width} columns; "
+                f"put quotes around cells that contain {delimiter!r}"
+            )
+        elif len(cells) != width:
+            cells = (cells + [""] * width)[:width]
+        # Files joined end to end repeat their header.
+        if not all(_names(cell, column, fields) for cell, column in zip(cells, columns, strict=True)):
+            yield line, cells
+
+
+def _names(cell: str, column: str, fields: FieldNames) -> bool:
+    return len(cell) < 64 and fields.spell(cell.strip()) == column

@@ -1,0 +1,85 @@
+"""Build the dataset that the shipped model is trained on.
+
+    python scripts/build_corpus.py DATA AFLOW --out DIR
+
+DATA holds adas/, aflow/sources.json, grids/thoughtsource/ and tasks/. AFLOW holds the AFlow runs that
+aflow/sources.json lists, as <owner>/<benchmark>/<folder>.
+"""
+
+import argparse
+import random
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from flowodds.cli.import_ import summary_lines
+from flowodds.dataset import Dataset, Run
+from flowodds.errors import FlowoddsError
+from flowodds.readers import load_dataset, load_tasks, save_dataset
+from flowodds.readers.importing import import_runs
+from flowodds.readers.run_info import Manifest
+from flowodds.task import Task
+
+SAMPLES = 32
+# Archives hold no task text. The runs of unknown benchmark look like MGSM.
+SAMPLE_FOLDERS = {"mgsm": "mgsm", "unknown": "mgsm", "drop": "drop"}
+
+
+def replace_descriptions_with_samples(corpus: Dataset, tasks_folder: Path) -> None:
+    for benchmark, folder in SAMPLE_FOLDERS.items():
+        del corpus.tasks[f"{benchmark}/description"]
+        for number, task in enumerate(random.Random(0).sample(load_tasks(tasks_folder / folder), SAMPLES), 1):
+            id = f"{benchmark}/sample-{number}"
+            corpus.tasks[id] = Task(task.text, id=id, data={"benchmark": benchmark})
+
+
+def add_thoughtsource(corpus: Dataset, folder: Path) -> None:
+    """One run per benchmark. They share their workflows, so they are one family."""
+    grid = load_dataset(folder)
+    for items, into in ((grid.workflows, corpus.workflows), (grid.tasks, corpus.tasks)):
+        for item in items.values():
+            item.id = f"thoughtsource/{item.id}"
+            into[item.id] = item
+    credit = {"repo": "OpenBioLink/ThoughtSource", "licence": "MIT"}
+    for outcome in grid.outcomes:
+        workflow, task = grid.workflows[outcome.workflow_id], grid.tasks[outcome.task_id]
+        benchmark = task.data["benchmark"]
+        run = f"thoughtsource/{benchmark}"
+        corpus.runs.setdefault(run, Run(run, family="thoughtsource", benchmark=benchmark, extra=credit))
+        corpus.outcomes.append(outcome._replace(workflow_id=workflow.id, task_id=task.id, run=run))
+
+
+def build(data: Path, aflow: Path, out: Path) -> None:
+    manifests = [data / "aflow" / "sources.json", data / "adas" / "sources.json"]
+    corpus, dropped = import_runs(
+        [aflow, data / "adas"],
+        manifests=manifests,
+        progress=lambda runs: tqdm(runs, unit="run", disable=None),
+    )
+    if dropped.errors:
+        raise dropped.errors[0]
+    if missing := [run.id for run in Manifest(manifests).runs.values() if run.id not in corpus.runs]:
+        sys.exit(f"error: {len(missing)} listed runs are missing, first {missing[0]}")
+    replace_descriptions_with_samples(corpus, data / "tasks")
+    add_thoughtsource(corpus, data / "grids" / "thoughtsource")
+    save_dataset(corpus, out)
+    print(*summary_lines(corpus, dropped, out), sep="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("aflow", type=Path, metavar="AFLOW")
+    parser.add_argument("--out", type=Path, metavar="DIR", required=True)
+    arguments = parser.parse_args()
+    try:
+        build(arguments.data, arguments.aflow, arguments.out)
+    except (FlowoddsError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
