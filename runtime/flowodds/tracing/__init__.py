@@ -1,0 +1,11 @@
+"""Turn workflow source into calls and dataflow without executing it.
+
+One interpreter walks the syntax tree with stand-in replies, once per path through the branches that
+depend on a reply. A module in `dialects` supplies each framework's names and entry point.
+"""
+
+from flowodds.tracing.explore import trace_source
+from flowodds.tracing.graphs import trace_graph
+from flowodds.tracing.record import Call, Failure, Hazard, Result, Trace
+
+__all__ = ["Call", "Failure", "Hazard", "Result", "Trace", "trace_graph", "trace_source"]

@@ -1,0 +1,153 @@
+"""ADAS and AdaptFlow: a `forward(self, taskInfo)` function that builds `LLMAgentBase` agents."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from flowodds.tracing.calling import bind_arguments, call, resolve
+from flowodds.tracing.containers import items_of
+from flowodds.tracing.library import standard_module
+from flowodds.tracing.path import Path
+from flowodds.tracing.record import TASK, Call, Source
+from flowodds.tracing.scope import Scope
+from flowodds.tracing.statements import run_block
+from flowodds.tracing.strings import to_text
+from flowodds.tracing.values import (
+    Arguments,
+    Function,
+    Keywords,
+    Message,
+    Object,
+    Pending,
+    Text,
+    Unknown,
+    derived,
+    sources_of,
+    type_name,
+)
+
+NAME = "adas"
+_AGENT_PARAMETERS = ("output_fields", "agent_name", "role", "model", "temperature")
+_QUERY_PARAMETERS = ("input_infos", "instruction", "iteration_idx")
+# The harness runs a candidate among its own globals, which differ a little between forks.
+_HARNESS_MODULES = frozenset(
+    {"argparse", "backoff", "collections", "copy", "json", "math", "np", "openai", "os", "pandas", "pickle"}
+    | {"random", "re", "time", "ThreadPoolExecutor", "client", "namedtuple", "tqdm", "Union"}
+)
+
+
+def find_entry(tree: ast.Module) -> str | None:
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    if any(function.name == "forward" for function in functions):
+        return "forward"
+    # The harness takes a lone function under any name.
+    return functions[0].name if len(functions) == 1 and len(functions[0].args.args) == 2 else None
+
+
+class _Globals(dict[str, Any]):
+    """Makes the harness's modules on first use: most workflows touch none."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in _HARNESS_MODULES
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = module = standard_module(name)
+        return module
+
+
+def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
+    scope = Scope(_Globals(Info=_INFO, LLMAgentBase=_AGENT))
+    run_block(tree.body, scope, path)
+    system = Object("self", dict(_ARC_HELPERS))
+    task = Message("task", "User", Text("{task}", (TASK,)), -1)
+    answer = call(path, scope.look_up(path, entry), [system, task], {})
+    if type(answer) is Pending:
+        answer = resolve(answer)
+    return answer.content if type(answer) is Message else answer
+
+
+def _make_info(path: Path, arguments: Arguments, keywords: Keywords) -> Message:
+    return Message(**bind_arguments("Info", Message._fields, 4, arguments, keywords))
+
+
+def _wording(path: Path, value: Any) -> str:
+    text = to_text(path, value)
+    return text if isinstance(text, str) else text.template
+
+
+def _make_agent(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
+    settings = bind_arguments("LLMAgentBase", _AGENT_PARAMETERS, 2, arguments, keywords)
+    agent = Object("agent", settings)
+
+    def query(path: Path, arguments: Arguments, keywords: Keywords) -> list[Message]:
+        return _query(path, settings, bind_arguments("the agent", _QUERY_PARAMETERS, 2, arguments, keywords))
+
+    def name(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+        return _wording(path, settings["agent_name"])
+
+    settings["__call__"] = settings["query"] = Function("agent", query)
+    settings["__repr__"] = Function("__repr__", name)
+    return agent
+
+
+def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[Message]:
+    inputs: list[Source] = []
+    dropped = []
+    for item in items_of(path, given["input_infos"]):
+        if type(item) is Message or type(item) is Unknown:
+            inputs += sources_of(path, item.content if type(item) is Message else item)
+        else:
+            dropped.append(type_name(item))
+    instruction = to_text(path, given["instruction"])
+    if isinstance(instruction, Text):
+        inputs += instruction.sources
+    fields = tuple(
+        dict.fromkeys(_wording(path, field)[:80] for field in items_of(path, settings["output_fields"]))
+    )
+    name, model, temperature = (
+        _wording(path, settings["agent_name"]),
+        settings.get("model"),
+        settings.get("temperature"),
+    )
+    path.spend(len(inputs) // 4 + len(fields))
+    index = path.record(
+        Call(
+            "Agent",
+            instruction if isinstance(instruction, str) else instruction.template,
+            name,
+            _wording(path, settings.get("role", "")),
+            fields,
+            tuple(dict.fromkeys(inputs)),
+            tuple(dropped),
+            model=model if type(model) is str else None,
+            temperature=temperature if type(temperature) in (int, float) and 0 <= temperature <= 2 else None,
+        )
+    )
+    turn = given.get("iteration_idx", -1)
+    return [
+        Message(field, name, Text(f"{{{field}}}", ((index, field),), is_str=False), turn) for field in fields
+    ]
+
+
+def _run_examples(path: Path, arguments: Arguments, keywords: Keywords) -> tuple[Any, ...]:
+    sources = sources_of(path, [arguments, keywords])
+    tool = Call("RunExamples", fields=("feedback",), inputs=sources, tools=("python",), llm_calls=(0, 0))
+    feedback = ((path.record(tool), "feedback"),)
+    message = Message("feedback", "Code Evaluator", Text("{feedback}", feedback), -1)
+    return message, Unknown(feedback, odds=0.3), Unknown(feedback, odds=0.8)
+
+
+def _run_on_test(path: Path, arguments: Arguments, keywords: Keywords) -> Message:
+    code = [*arguments, *keywords.values(), None][0]
+    code = code.content if type(code) is Message else code
+    output = code.edited("executed") if type(code) is Text else derived(path, code, "executed")
+    return Message("answer", "Code Evaluator", output, -1)
+
+
+_INFO = Function("Info", _make_info)
+_AGENT = Function("LLMAgentBase", _make_agent)
+_ARC_HELPERS = {
+    "run_examples_and_get_feedback": Function("run_examples_and_get_feedback", _run_examples),
+    "get_test_output_from_code": Function("get_test_output_from_code", _run_on_test),
+}

@@ -1,0 +1,203 @@
+"""AFlow: a class whose constructor stores operators and whose async `__call__` awaits them."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any, NamedTuple
+
+from flowodds.tracing.calling import bind_arguments, call, resolve
+from flowodds.tracing.library import standard_module
+from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.record import TASK, Call
+from flowodds.tracing.scope import Scope
+from flowodds.tracing.statements import run_block
+from flowodds.tracing.strings import concatenate, to_text
+from flowodds.tracing.values import (
+    Arguments,
+    Defaults,
+    Function,
+    Keywords,
+    Object,
+    Pending,
+    Text,
+    Unknown,
+    describe,
+    sources_of,
+)
+
+NAME = "aflow"
+
+
+class Operator(NamedTuple):
+    """A stock operator. Templates differ, so `other_keys` and `options` hold what only some of them have."""
+
+    required: tuple[str, ...]
+    keys: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    other_keys: tuple[str, ...] = ()
+    llm_calls: tuple[int, int] = (1, 1)
+    tools: tuple[str, ...] = ()
+
+
+OPERATORS = {
+    "Custom": Operator(("input", "instruction"), ("response",), other_keys=("content",)),
+    "AnswerGenerate": Operator(("input",), ("thought", "answer"), ("mode",)),
+    "CustomCodeGenerate": Operator(("problem", "entry_point", "instruction"), ("response",), (), ("code",)),
+    "ScEnsemble": Operator(("solutions",), ("response",), ("problem",), ("solution",)),
+    "MdEnsemble": Operator(("solutions", "problem"), ("solution",), ("mode",), ("response",), (5, 5)),
+    "FuEnsemble": Operator(("solutions", "problem"), ("response",), (), ("solution",)),
+    "Programmer": Operator(("problem",), ("code", "output"), ("analysis",), (), (1, 3), ("python",)),
+    "Test": Operator(
+        ("problem", "solution", "entry_point"), ("result", "solution"), ("test_loop",), (), (0, 3), ("tests",)
+    ),
+    "Format": Operator((), ("solution",), ("problem", "solution", "mode", "input"), ("response", "content")),
+    "Review": Operator(("problem", "solution"), ("review_result", "feedback"), ("mode",)),
+    "Revise": Operator(("problem", "solution", "feedback"), ("solution",), ("mode",), ("response",)),
+    "Generate": Operator((), ("response",), ("problem", "input", "prompt"), ("content",)),
+    "ContextualGenerate": Operator(("problem", "context"), ("response",)),
+    "Rephrase": Operator(("problem",), ("response",), (), ("rephrased_problem",)),
+}
+_VERDICTS = ("result", "review_result")
+_LLM_METHODS = ("aask", "ask", "acompletion_text", "call_with_format", "__call__")
+
+
+def find_entry(tree: ast.Module) -> str | None:
+    names = [node.name for node in tree.body if isinstance(node, ast.ClassDef) and _method(node, "__call__")]
+    return next((name for name in ("Workflow", "SolveGraph") if name in names), names[-1] if names else None)
+
+
+def _method(owner: ast.ClassDef, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    methods = (node for node in owner.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    return next((method for method in methods if method.name == name), None)
+
+
+def _parameters(owner: ast.ClassDef, name: str) -> list[str]:
+    method = _method(owner, name)
+    return (
+        [parameter.arg for parameter in (*method.args.posonlyargs, *method.args.args)][1:] if method else []
+    )
+
+
+def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
+    prompt_module = _load_prompts(path, prompts)
+    operator_module = Object("operator", dict(_CONSTRUCTORS), missing=lambda _, name: _constructor(name))
+
+    def import_module(path: Path, name: str) -> Object:
+        last = name.rpartition(".")[2]
+        if last in ("prompt", "prompt_custom"):
+            return prompt_module
+        if last in ("operator", "operators") and name != "operator":
+            return operator_module
+        module = standard_module(name)
+        if last in ("llm_provider_registry", "async_llm", "llm"):
+            module.attributes.update(create_llm_instance=_CREATE_LLM, AsyncLLM=_CREATE_LLM, LLM=_CREATE_LLM)
+        return module
+
+    # An optimizer writes the class alone and AFlow adds the imports, so a bare class is complete.
+    scope = Scope(
+        {"operator": operator_module, "prompt_custom": prompt_module, "create_llm_instance": _CREATE_LLM}
+    )
+    scope.names["CostManager"] = Unknown()
+    scope.importer = import_module
+    run_block(tree.body, scope, path)
+    definition = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == entry][-1]
+    settings = [Unknown(odds=0.95) for _ in _parameters(definition, "__init__")]
+    workflow = call(path, scope.look_up(path, entry), settings, {})
+    given = [
+        Text(f"{{{name}}}", () if name == "entry_point" else (TASK,))
+        for name in _parameters(definition, "__call__")
+    ]
+    returned = call(path, workflow, given, {})
+    returned = resolve(returned) if type(returned) is Pending else returned
+    if type(returned) in (tuple, list) and len(returned) == 2:
+        return returned[0]
+    if returned is not None and type(returned) is not Unknown:
+        path.warn("no-cost-returned", f"AFlow unpacks (answer, cost), but {describe(returned)} is returned")
+    return returned
+
+
+def _load_prompts(path: Path, prompts: ast.Module) -> Object:
+    scope = Scope({})
+    path.part = "prompts"
+    run_block(prompts.body, scope, path)
+    path.part = "code"
+
+    def missing(path: Path, name: str) -> Any:
+        message = f"{name} is not defined in the workflow's prompts (prompt.py)"
+        raise Crash("AttributeError", message, "undefined-prompt")
+
+    return Object("prompt_custom", scope.names, open=scope.open, missing=None if scope.open else missing)
+
+
+def _constructor(name: str) -> Function:
+    instance = _operator(name)
+    return Function(name, lambda *_: instance)
+
+
+def _operator(name: str) -> Function:
+    def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Pending:
+        operator = OPERATORS.get(name)
+        if operator is None:
+            given = {**{str(position): value for position, value in enumerate(arguments)}, **keywords}
+        else:
+            parameters = operator.required + operator.options
+            given = bind_arguments(name, parameters, len(operator.required), arguments, keywords)
+        site, line = path.site, path.line
+
+        def work() -> Any:
+            path.site, path.line = site, line
+            return _operate(path, name, operator, given)
+
+        return Pending(work)
+
+    return Function(name, invoke)
+
+
+def _operate(path: Path, name: str, operator: Operator | None, given: dict[str, Any]) -> Defaults:
+    if name == "Custom":
+        for parameter, value in given.items():
+            if not isinstance(value, str | Unknown):
+                message = (
+                    f"Custom joins its instruction and input as strings, but {parameter} is {describe(value)}"
+                )
+                raise Crash("TypeError", message, "wrong-type")
+    ordered = sorted(given, key=lambda parameter: parameter not in ("instruction", "prompt"))
+    texts = [to_text(path, given[parameter]) for parameter in ordered]
+    wording = concatenate(path, [part for text in texts for part in ("\n", text)][1:])
+    spec = operator or Operator((), ("response",))
+    index = path.record(
+        Call(
+            name,
+            wording if isinstance(wording, str) else wording.template,
+            fields=spec.keys,
+            inputs=sources_of(path, wording),
+            tools=spec.tools,
+            llm_calls=spec.llm_calls,
+        )
+    )
+
+    def output(key: Any) -> Unknown:
+        if operator is not None and key not in spec.keys + spec.other_keys:
+            message = f"{name} returns {' and '.join(map(repr, spec.keys))}, not {_shown(key)}"
+            raise Crash("KeyError", message, "wrong-key", sure=type(key) is str)
+        field = key[:80] if type(key) is str else "response"
+        sources = ((index, field),)
+        return Unknown(sources, odds=0.7) if field in _VERDICTS else Text(f"{{{field}}}", sources)
+
+    reply = Defaults(output)
+    reply.update({key: output(key) for key in spec.keys})
+    return reply
+
+
+def _shown(key: Any) -> str:
+    return repr(key[:40]) if type(key) is str else describe(key)
+
+
+def _ask(path: Path, arguments: Arguments, keywords: Keywords) -> Pending:
+    """A request made straight to the LLM, without an operator."""
+    reply = _operator("LLM").invoke(path, arguments, keywords)
+    return Pending(lambda: reply.result()["response"])
+
+
+_CONSTRUCTORS = {name: _constructor(name) for name in OPERATORS}
+_CREATE_LLM = Function("llm", lambda *_: Object("llm", dict.fromkeys(_LLM_METHODS, Function("llm", _ask))))

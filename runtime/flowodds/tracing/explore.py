@@ -1,0 +1,186 @@
+"""Walk the paths through a workflow and merge them into one trace."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from flowodds.tracing.dialects import DIALECTS
+from flowodds.tracing.parsing import parse
+from flowodds.tracing.path import Bound, Crash, Log, Path
+from flowodds.tracing.record import TASK, Failure, Hazard, Part, Result, Trace
+from flowodds.tracing.values import SCALARS, Message, Text, Unknown, sources_of
+
+# Once both sides of every branch have been seen, further combinations are only tried up to FEW_PATHS.
+FEW_PATHS = 4
+MAX_PATHS = 16
+_NO_PROMPTS = ast.Module([], [])
+# These do not depend on the size or order of anything that the tracer approximates.
+_STATIC_DEFECTS = frozenset({"undefined-name", "undefined-prompt", "wrong-key"})
+
+
+class _Walk(NamedTuple):
+    path: Path
+    ending: Result | Failure | None  # None: cut short by a bound
+    odds: float
+
+
+def trace_source(code: str, prompts: str = "") -> Trace:
+    """Trace AFlow or ADAS source. Broken source yields a trace with a failure, never an exception."""
+    hazards = []
+    trees = []
+    parts: tuple[tuple[Part, str], ...] = (("code", code), ("prompts", prompts))
+    for part, source in parts:
+        try:
+            tree, newer_line = parse(source) if source else (_NO_PROMPTS, None)
+        except SyntaxError as error:
+            failure = Failure("syntax-error", error.msg, error.lineno, part, certain=True)
+            return Trace("unknown", failures=[failure])
+        except Bound as bound:
+            return Trace("unknown", hazards=[_cut_short(bound, None)])
+        if newer_line is not None:
+            hazards.append(
+                Hazard("newer-syntax", f"the {part} can only run on Python 3.12 or later", newer_line)
+            )
+        if tree is None:
+            return Trace("unknown", hazards=hazards)
+        trees.append(tree)
+    for dialect in DIALECTS:
+        if (entry := dialect.find_entry(trees[0])) is not None:
+            break
+    else:
+        message = "there is neither a forward(self, taskInfo) function nor a class with __call__"
+        return Trace("unknown", failures=[Failure("no-entry-point", message, certain=True)], hazards=hazards)
+    trace = _explore(dialect.NAME, lambda path: dialect.run(path, trees[0], trees[1], entry))
+    trace.hazards += hazards
+    return trace
+
+
+def _explore(dialect: str, run: Callable[[Path], Any]) -> Trace:
+    log = Log()
+    walks: list[_Walk] = []
+    seen: set[tuple[Any, bool]] = set()
+    # Each waiting path: its odds, the side that sets it apart, and all the sides it is forced to take.
+    waiting: list[tuple[float, tuple[Any, bool], dict[Any, bool]]] = []
+    forced: dict[Any, bool] = {}
+    while True:
+        walks.append(walk := _walk(log, forced, run))
+        if walk.ending is None or not walk.path.choices:
+            break
+        taken: dict[Any, bool] = {}
+        odds = 1.0
+        for site, (side, side_odds) in walk.path.choices.items():
+            seen.add((site, side))
+            if site not in forced and len(taken) < 4 * MAX_PATHS:
+                waiting.append((odds * (1 - side_odds), (site, not side), {**taken, site: not side}))
+            taken[site] = side
+            odds *= side_odds
+        if not waiting or len(walks) == MAX_PATHS:
+            break
+        best = max(range(len(waiting)), key=lambda i: (waiting[i][1] not in seen, waiting[i][0]))
+        if waiting[best][1] in seen and len(walks) >= FEW_PATHS:
+            break
+        forced = waiting.pop(best)[2]
+    if waiting and walks[-1].ending is not None:
+        walks += [_walk(log, sides, run)._replace(odds=0.0) for sides in _extreme_choices(log, walks)]
+    return _merge(dialect, log, walks, exhaustive=not waiting)
+
+
+def _walk(log: Log, forced: dict[Any, bool], run: Callable[[Path], Any]) -> _Walk:
+    path = Path(log, forced)
+    ending: Result | Failure | None = None
+    try:
+        ending = _describe_answer(path, run(path))
+    except Crash as crash:
+        sure = crash.sure and not path.opaque and (not path.guessed or crash.code in _STATIC_DEFECTS)
+        ending = Failure(crash.code, crash.message, path.line, path.part, certain=sure)
+    except (Bound, RecursionError) as bound:
+        log.hazards["cut-short", None] = _cut_short(bound, path.line)
+    log.steps = path.steps
+    odds = 1.0
+    for _, side_odds in path.choices.values():
+        odds *= side_odds
+    return _Walk(path, ending, max(odds, 1e-12))
+
+
+def _cut_short(bound: Exception, line: int | None) -> Hazard:
+    limit = str(bound) if isinstance(bound, Bound) else "nesting"
+    return Hazard("cut-short", f"tracing stopped at its limit of {limit}", line)
+
+
+def _cost(log: Log, path: Path, end: int) -> int:
+    return sum([log.calls[index].llm_calls[end] for index in path.visited])
+
+
+def _extreme_choices(log: Log, walks: list[_Walk]) -> list[dict[Any, bool]]:
+    """Combine the turns that each added calls, and those that each saved some, to find the true range."""
+    usual = _cost(log, walks[0].path, 1)
+    combined: dict[bool, dict[Any, bool]] = {True: {}, False: {}}
+    for walk in walks[1:]:
+        cost = _cost(log, walk.path, 1)
+        if cost != usual and isinstance(walk.ending, Result):
+            site, side = next(reversed(walk.path.forced.items()))
+            combined[cost > usual].setdefault(site, side)
+    return [sides for sides in combined.values() if len(sides) > 1]
+
+
+def _describe_answer(path: Path, answer: Any) -> Result:
+    line, edits, text = path.line, (), ""
+    sources = sources_of(path, answer)
+    if type(answer) is Text:
+        form = "constant" if not sources else "text" if answer.composed else "reply"
+        form = "task" if sources == (TASK,) else form
+        edits, text = answer.edits, answer.template
+    elif type(answer) is Unknown:
+        form, edits = "unknown", answer.edits
+    elif answer is None:
+        form = "none"
+    elif type(answer) in SCALARS:
+        form, text = "constant", answer if type(answer) is str else ""
+    elif isinstance(answer, list | tuple):
+        form = "nested" if type(answer) is Message else "list"
+    else:
+        form = "mapping" if isinstance(answer, dict) else "object"
+    return Result(form, sources, edits, text[:200], line)
+
+
+def _merge(dialect: str, log: Log, walks: list[_Walk], *, exhaustive: bool) -> Trace:
+    trace = Trace(dialect, log.calls, hazards=list(log.hazards.values()), paths=len(walks), steps=log.steps)
+    trace.steering = frozenset(log.steering)
+    if len(walks) > 1:
+        total = sum(walk.odds for walk in walks)
+        for call in log.calls:
+            call.odds = 0.0
+        for walk in walks:
+            for index in walk.path.visited:
+                log.calls[index].odds += walk.odds / total
+    # A site met twice could have gone both ways, and no explored path does that.
+    exhaustive &= all(walk.path.decisions == len(walk.path.choices) for walk in walks)
+    doomed = exhaustive and all(_always_fails(walk) for walk in walks)
+    endings: dict[Result | Failure, float] = {}
+    for _, ending, odds in walks:
+        if ending is not None:
+            endings[ending] = endings.get(ending, 0.0) + odds
+    total = sum(endings.values())
+    for ending, odds in endings.items():
+        if isinstance(ending, Failure):
+            trace.failures.append(ending._replace(odds=odds / total, certain=doomed))
+        elif ending.form == "none" and doomed:
+            trace.failures.append(
+                Failure("no-return", "nothing is returned", ending.line, "code", odds / total, True)
+            )
+        else:
+            trace.results.append(ending._replace(odds=odds / total))
+    finished = [walk.path for walk in walks if isinstance(walk.ending, Result)] or [w.path for w in walks]
+    trace.llm_calls = (
+        min(_cost(log, p, 0) for p in finished),
+        max(_cost(log, walk.path, 1) for walk in walks),
+    )
+    return trace
+
+
+def _always_fails(walk: _Walk) -> bool:
+    if isinstance(walk.ending, Failure):
+        return walk.ending.certain
+    return walk.ending is not None and walk.ending.form == "none" and not walk.path.guessed

@@ -1,0 +1,239 @@
+"""The interpreter's expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from flowodds.tracing import containers, operators
+from flowodds.tracing.calling import call, get_attribute, resolve
+from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.scope import Scope, Signature
+from flowodds.tracing.strings import concatenate, to_text
+from flowodds.tracing.values import (
+    SCALARS,
+    Arguments,
+    Function,
+    Keywords,
+    Object,
+    Set,
+    Stream,
+    Unknown,
+    derived,
+    describe,
+)
+
+
+def evaluate(node: Any, scope: Scope, path: Path) -> Any:
+    path.steps += 1  # checked at the next statement, turn or call
+    kind = type(node)
+    if kind is ast.Name:
+        names = scope.names
+        return names[node.id] if node.id in names else scope.look_up(path, node.id)
+    if kind is ast.Constant:
+        return node.value if type(node.value) in SCALARS else Unknown()
+    return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
+
+
+def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
+    kind = type(target)
+    if kind is ast.Name:
+        scope.assign(target.id, value)
+    elif kind is ast.Tuple or kind is ast.List:
+        targets = target.elts
+        path.steps += len(targets)
+        star = next((i for i, inner in enumerate(targets) if type(inner) is ast.Starred), None)
+        for inner, item in zip(targets, containers.unpack(path, value, len(targets), star), strict=True):
+            assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
+    elif kind is ast.Subscript:
+        container = evaluate(target.value, scope, path)
+        containers.set_item(path, container, evaluate(target.slice, scope, path), value)
+    elif kind is ast.Attribute:
+        owner = evaluate(target.value, scope, path)
+        if type(owner) is Object:
+            owner.attributes[target.attr] = value
+        elif type(owner) not in (Unknown, Function):
+            raise Crash(
+                "AttributeError", f"{describe(owner)} cannot be given a .{target.attr}", "no-attribute"
+            )
+
+
+def test(node: ast.expr, scope: Scope, path: Path) -> bool:
+    """The truth of an expression. Unlike `evaluate`, it decides each operand of `and` and `or` once."""
+    if type(node) is ast.BoolOp:
+        combine = all if type(node.op) is ast.And else any
+        return combine(test(operand, scope, path) for operand in node.values)
+    return operators.truth(path, evaluate(node, scope, path), node)
+
+
+def _unsupported(node: ast.expr, scope: Scope, path: Path) -> Unknown:
+    path.guessed = path.opaque = True
+    path.warn("not-followed", f"the tracer does not follow {type(node).__name__} expressions")
+    return Unknown()
+
+
+def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
+    values = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            values += containers.items_of(path, evaluate(node.value, scope, path))
+        else:
+            values.append(evaluate(node, scope, path))
+    return values
+
+
+def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
+    function = evaluate(node.func, scope, path)
+    arguments = _elements(node.args, scope, path)
+    keywords = {}
+    for keyword in node.keywords:
+        value = evaluate(keyword.value, scope, path)
+        if keyword.arg is not None:
+            keywords[keyword.arg] = value
+        elif isinstance(value, dict) and all(type(key) is str for key in containers.items_of(path, value)):
+            keywords.update(value)
+        else:
+            path.guessed = path.opaque = True
+    path.site, path.line = node, node.lineno
+    return call(path, function, arguments, keywords)
+
+
+def _dict(node: ast.Dict, scope: Scope, path: Path) -> dict[Any, Any]:
+    result: dict[Any, Any] = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            containers.call_dict_method(path, result, "update", [evaluate(value, scope, path)])
+        else:
+            containers.set_item(path, result, evaluate(key, scope, path), evaluate(value, scope, path))
+    return result
+
+
+def _set(path: Path, items: list[Any]) -> Set:
+    result = Set()
+    for item in items:
+        containers.set_item(path, result, item, None)
+    return result
+
+
+def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> Iterator[None]:
+    clause = clauses[0]
+    for item in containers.iterate(path, evaluate(clause.iter, scope, path)):
+        path.spend()
+        assign(clause.target, item, scope, path)
+        if not clause.ifs or all(test(condition, scope, path) for condition in clause.ifs):
+            if len(clauses) == 1:
+                yield None
+            else:
+                yield from _turns(clauses[1:], scope, path)
+
+
+def _comprehension(node: Any, scope: Scope, path: Path) -> list[Any]:
+    inner = Scope({}, scope, transparent=True)
+    return [evaluate(node.elt, inner, path) for _ in _turns(node.generators, inner, path)]
+
+
+def _generator(node: ast.GeneratorExp, scope: Scope, path: Path) -> Stream:
+    inner, items = Scope({}, scope, transparent=True), Stream()
+    try:
+        for _ in _turns(node.generators, inner, path):
+            items.append(evaluate(node.elt, inner, path))
+    except Crash as crash:
+        crash.sure &= not items  # the consumer may have stopped before this item
+        raise
+    return items
+
+
+def _dict_comprehension(node: ast.DictComp, scope: Scope, path: Path) -> dict[Any, Any]:
+    inner = Scope({}, scope, transparent=True)
+    result: dict[Any, Any] = {}
+    for _ in _turns(node.generators, inner, path):
+        containers.set_item(path, result, evaluate(node.key, inner, path), evaluate(node.value, inner, path))
+    return result
+
+
+def _joined(node: ast.JoinedStr, scope: Scope, path: Path) -> Any:
+    return concatenate(path, [to_text(path, evaluate(part, scope, path)) for part in node.values])
+
+
+def _boolean(node: ast.BoolOp, scope: Scope, path: Path) -> Any:
+    stops_on = type(node.op) is ast.Or
+    for operand in node.values[:-1]:
+        value = evaluate(operand, scope, path)
+        if operators.truth(path, value, operand) == stops_on:
+            return value
+    return evaluate(node.values[-1], scope, path)
+
+
+def _unary(node: ast.UnaryOp, scope: Scope, path: Path) -> Any:
+    value = evaluate(node.operand, scope, path)
+    if type(node.op) is ast.Not:
+        return operators.negate(value)
+    if type(node.op) is ast.USub and type(value) in (int, float):
+        return -value
+    return derived(path, value)
+
+
+def _compare(node: ast.Compare, scope: Scope, path: Path) -> Any:
+    left = evaluate(node.left, scope, path)
+    result: Any = True
+    for operation, operand in zip(node.ops, node.comparators, strict=True):
+        right = evaluate(operand, scope, path)
+        link = operators.compare(path, type(operation), left, right)
+        if link is False:
+            return False
+        left, result = right, result if link is True else link
+    return result
+
+
+def _lambda(node: ast.Lambda, scope: Scope, path: Path) -> Function:
+    signature = Signature("lambda", node.args, lambda default: evaluate(default, scope, path))
+
+    def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+        return evaluate(node.body, Scope(signature.bind(path, arguments, keywords), scope), path)
+
+    return Function("lambda", invoke)
+
+
+def _named(node: ast.NamedExpr, scope: Scope, path: Path) -> Any:
+    value = evaluate(node.value, scope, path)
+    while scope.transparent and scope.outer is not None:
+        scope = scope.outer
+    scope.assign(node.target.id, value)
+    return value
+
+
+def _subscript(node: ast.Subscript, scope: Scope, path: Path) -> Any:
+    value, key = evaluate(node.value, scope, path), node.slice
+    if type(key) is not ast.Slice:
+        return containers.get_item(path, value, evaluate(key, scope, path))
+    ends = (None if end is None else evaluate(end, scope, path) for end in (key.lower, key.upper, key.step))
+    return containers.get_item(path, value, slice(*ends))
+
+
+_EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
+    ast.Attribute: lambda n, s, p: get_attribute(p, evaluate(n.value, s, p), n.attr),
+    ast.Await: lambda n, s, p: resolve(evaluate(n.value, s, p)),
+    ast.BinOp: lambda n, s, p: operators.binary(
+        p, type(n.op), evaluate(n.left, s, p), evaluate(n.right, s, p)
+    ),
+    ast.BoolOp: _boolean,
+    ast.Call: _call,
+    ast.Compare: _compare,
+    ast.Dict: _dict,
+    ast.DictComp: _dict_comprehension,
+    ast.FormattedValue: lambda n, s, p: evaluate(n.value, s, p),
+    ast.GeneratorExp: _generator,
+    ast.IfExp: lambda n, s, p: evaluate(n.body if test(n.test, s, p) else n.orelse, s, p),
+    ast.JoinedStr: _joined,
+    ast.Lambda: _lambda,
+    ast.List: lambda n, s, p: _elements(n.elts, s, p),
+    ast.ListComp: _comprehension,
+    ast.NamedExpr: _named,
+    ast.Set: lambda n, s, p: _set(p, _elements(n.elts, s, p)),
+    ast.SetComp: lambda n, s, p: _set(p, _comprehension(n, s, p)),
+    ast.Slice: lambda n, s, p: Unknown(),
+    ast.Subscript: _subscript,
+    ast.Tuple: lambda n, s, p: tuple(_elements(n.elts, s, p)),
+    ast.UnaryOp: _unary,
+}

@@ -1,0 +1,108 @@
+"""The state of one walk through a workflow, and the bounds on all of them together."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from flowodds.tracing.record import Call, Hazard, Part, Source
+
+MAX_STEPS = 60_000
+MAX_DEPTH = 24
+MAX_ITEMS = 4096
+MAX_CHARACTERS = 1_000_000
+MAX_CALLS = 256
+
+
+class Bound(Exception):
+    """Tracing reached one of its limits."""
+
+
+class Crash(Exception):
+    """The candidate would raise `exception` here. `code` names the finding."""
+
+    def __init__(self, exception: str, message: str, code: str = "crash", *, sure: bool = True) -> None:
+        self.exception, self.message, self.code, self.sure = exception, message, code, sure
+
+
+class Log:
+    """What the paths through one workflow share."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.index_of: dict[Hashable, int] = {}
+        self.hazards: dict[tuple[str, int | None], Hazard] = {}
+        self.steering: set[int] = set()
+        self.steps = 0
+
+
+class Path:
+    """One walk. A branch on a reply takes the side in `forced`, or else its likelier side.
+
+    A site is decided the same way each time it is met, which keeps the number of paths small and still
+    finds both the earliest and the latest exit from a retry loop.
+    """
+
+    def __init__(self, log: Log, forced: dict[Any, bool]) -> None:
+        self.log = log
+        self.forced = forced
+        self.choices: dict[Any, tuple[bool, float]] = {}  # site -> (side taken, its odds)
+        self.decisions = 0
+        self.impatient = False  # set by a loop that only the other side of a branch can end
+        self.guessed = False  # a size, an order or an effect was approximated
+        self.opaque = False  # names may have been defined in ways that cannot be followed
+        self.steps = log.steps
+        self.depth = 0
+        self.guards = 0  # enclosing try blocks
+        self.line: int | None = None
+        self.part: Part = "code"
+        self.site: Any = None  # the call expression being evaluated
+        self.visited: list[int] = []
+        self._turns: dict[Hashable, int] = {}
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise Bound(f"{MAX_STEPS:,} steps")
+
+    def allocate(self, items: int) -> None:
+        if items > MAX_ITEMS:
+            raise Bound(f"{MAX_ITEMS:,} items in one value")
+        self.spend(1 + max(items, 0) // 4)
+
+    def allocate_text(self, characters: int) -> None:
+        if characters > MAX_CHARACTERS:
+            raise Bound(f"{MAX_CHARACTERS:,} characters in one value")
+        self.spend(1 + max(characters, 0) // 256)
+
+    def decide(self, site: Any, odds: float, sources: tuple[Source, ...] = ()) -> bool:
+        self.decisions += 1
+        if sources:
+            self.spend(len(sources) // 4)
+            self.log.steering.update([index for index, _ in sources])
+        choice = self.choices.get(site)
+        if choice is None:
+            side = self.forced.get(site, odds >= 0.5)
+            choice = self.choices[site] = (side, odds if side else 1 - odds)
+        return choice[0] != self.impatient
+
+    def warn(self, code: str, message: str) -> None:
+        self.log.hazards.setdefault((code, self.line), Hazard(code, message, self.line))
+
+    def record(self, call: Call) -> int:
+        """Add a call, or merge it with the same turn of the same call on an earlier path."""
+        log = self.log
+        self.allocate_text(len(call.prompt) + len(call.role) + len(call.name))
+        identity = (self.site, call.operator, call.name, call.role, call.prompt)
+        turn = self._turns[identity] = self._turns.get(identity, 0) + 1
+        index = log.index_of.get((identity, turn))
+        if index is None:
+            if len(log.calls) == MAX_CALLS:
+                raise Bound(f"{MAX_CALLS} calls")
+            index = log.index_of[identity, turn] = len(log.calls)
+            call.line = self.line
+            log.calls.append(call)
+        elif call.inputs != (known := log.calls[index]).inputs:
+            known.inputs = tuple(dict.fromkeys(known.inputs + call.inputs))
+        self.visited.append(index)
+        return index

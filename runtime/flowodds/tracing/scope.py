@@ -1,0 +1,79 @@
+"""Names, and where they are looked up."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from flowodds.tracing.calling import bind_arguments
+from flowodds.tracing.library import BUILTINS, standard_module
+from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.values import Arguments, Keywords, Object, Unknown
+
+Importer = Callable[[Path, str], Object]
+
+
+class Scope:
+    """The names of one module, function call or comprehension."""
+
+    __slots__ = ("importer", "names", "open", "outer", "shared", "transparent")
+
+    def __init__(
+        self, names: dict[str, Any], outer: Scope | None = None, *, transparent: bool = False
+    ) -> None:
+        self.names, self.outer = names, outer
+        self.transparent = transparent  # a comprehension's: `:=` assigns through it
+        self.shared: dict[str, Scope] | None = None  # names declared global or nonlocal
+        self.open = False  # a star import may have defined any name
+        self.importer: Importer = outer.importer if outer else lambda _, name: standard_module(name)
+
+    def look_up(self, path: Path, name: str) -> Any:
+        scope: Scope | None = self
+        unsure = path.opaque
+        while scope is not None:
+            if name in scope.names:
+                return scope.names[name]
+            unsure |= scope.open
+            scope = scope.outer
+        if name in BUILTINS:
+            return BUILTINS[name]
+        code = "undefined-prompt" if name.endswith("PROMPT") else "undefined-name"
+        if not unsure:
+            raise Crash("NameError", f"{name} is not defined", code)
+        path.warn(code, f"{name} is not defined here, unless a star import supplies it")
+        return Unknown(odds=0.9)
+
+    def assign(self, name: str, value: Any) -> None:
+        scope = self.shared.get(name, self) if self.shared else self
+        scope.names[name] = value
+
+    def share(self, name: str, *, with_module: bool) -> None:
+        owner = self.outer or self
+        while owner.outer is not None and (with_module or name not in owner.names):
+            owner = owner.outer
+        self.shared = {**(self.shared or {}), name: owner}
+
+
+class Signature:
+    """The parameters of a `def` or a lambda, with their evaluated defaults."""
+
+    def __init__(self, name: str, node: ast.arguments, evaluate: Callable[[ast.expr], Any]) -> None:
+        self.name, self.node = name, node
+        self.positional = [parameter.arg for parameter in (*node.posonlyargs, *node.args)]
+        self.parameters = self.positional + [parameter.arg for parameter in node.kwonlyargs]
+        self.required = len(self.positional) - len(node.defaults)
+        names = self.parameters[self.required :]
+        defaults = zip(names, (*node.defaults, *node.kw_defaults), strict=True)
+        self.defaults = {name: evaluate(default) for name, default in defaults if default is not None}
+
+    def bind(self, path: Path, arguments: Arguments, keywords: Keywords) -> dict[str, Any]:
+        path.spend(len(self.parameters) * (1 + len(keywords) // 16))
+        names = dict(self.defaults)
+        if self.node.vararg:
+            names[self.node.vararg.arg] = tuple(arguments[len(self.positional) :])
+            arguments = arguments[: len(self.positional)]
+        if self.node.kwarg:
+            names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in self.parameters}
+            keywords = {k: v for k, v in keywords.items() if k in self.parameters}
+        return names | bind_arguments(self.name, self.parameters, self.required, arguments, keywords)

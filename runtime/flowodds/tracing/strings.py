@@ -1,0 +1,146 @@
+"""Building strings out of fixed wording and replies."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterable
+from typing import Any
+
+from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.record import Source
+from flowodds.tracing.values import (
+    SCALARS,
+    Arguments,
+    Keywords,
+    Text,
+    Unknown,
+    derived,
+    describe,
+    leaves,
+    sources_of,
+    with_edit,
+)
+
+_FIELD_NAME = re.compile(r"[^.\[]*")
+_PREDICATES = frozenset({"startswith", "endswith"} | {name for name in dir(str) if name.startswith("is")})
+_SPLITTERS = frozenset({"split", "rsplit", "splitlines", "partition", "rpartition"})
+_SEARCHES = frozenset({"count", "find", "rfind", "index", "rindex"})
+_REWRITES = frozenset(
+    {"capitalize", "casefold", "lower", "lstrip", "removeprefix", "removesuffix", "replace", "rstrip"}
+    | {"strip", "swapcase", "title", "upper"}
+)
+# Only these run on real strings: their output cannot be much longer than their input.
+_COMPUTED = _PREDICATES | _SPLITTERS | _SEARCHES | _REWRITES
+METHOD_NAMES = frozenset(name for name in dir(str) if not name.startswith("_"))
+
+
+def to_text(path: Path, value: Any) -> str | Text:
+    """`str(value)`."""
+    kind = type(value)
+    if kind is str or kind is Text:
+        return value
+    if kind in SCALARS:
+        return str(value) if kind is not int or value.bit_length() < 256 else Text("{value}", ())
+    if kind is Unknown:
+        return Text("{value}", value.sources, value.edits)
+    parts = [
+        to_text(path, leaf) if isinstance(leaf, Unknown) or type(leaf) in SCALARS else "object"
+        for leaf in leaves(path, value)
+    ]
+    inner = concatenate(path, ["[", *parts, "]"])
+    template = inner if isinstance(inner, str) else inner.template
+    return Text(template, sources_of(path, inner), ("repr",), composed=True)
+
+
+def concatenate(path: Path, parts: Iterable[str | Text]) -> str | Text:
+    pieces: list[str] = []
+    texts: list[Text] = []
+    length = 0
+    for part in parts:
+        if isinstance(part, Text):
+            texts.append(part)
+            part = part.template
+        pieces.append(part)
+        length += len(part)
+    path.allocate_text(length)
+    template = "".join(pieces)
+    if not texts:
+        return template
+    first = texts[0]
+    if len(texts) == 1:
+        composed = first.composed or template.strip() != first.template.strip()
+        return Text(template, first.sources, first.edits, composed=composed)
+    sources: list[Source] = [source for text in texts for source in text.sources]
+    path.spend(len(sources) // 4)
+    edits = with_edit(first.edits, "repr") if any("repr" in text.edits for text in texts) else first.edits
+    return Text(template, tuple(dict.fromkeys(sources)), edits, composed=True)
+
+
+def join(path: Path, separator: str | Text, items: Iterable[Any]) -> str | Text:
+    parts: list[str | Text] = []
+    for item in items:
+        if not isinstance(item, str | Unknown):
+            raise Crash("TypeError", f"join() takes strings, but is given {describe(item)}", "wrong-type")
+        parts += (separator, to_text(path, item))
+    path.allocate(len(parts) // 2)
+    return concatenate(path, parts[1:])
+
+
+def fill(path: Path, template: str | Text, arguments: Arguments, keywords: Keywords) -> str | Text:
+    """`template.format(...)`. Format specifications are ignored."""
+    if isinstance(template, Text):
+        return concatenate(path, [template, *(to_text(path, v) for v in (*arguments, *keywords.values()))])
+    path.allocate_text(len(template))
+    parts: list[str | Text] = []
+    position = 0
+    try:
+        for literal, field, _, _ in string.Formatter().parse(template):
+            path.spend()
+            parts.append(literal)
+            if field is None:
+                continue
+            name = _FIELD_NAME.findall(field)[0]
+            if name and not name.isdecimal():
+                value = keywords[name]
+            else:
+                value = arguments[int(name) if name else position]
+                position += 1
+            parts.append(to_text(path, value if name == field else derived(path, value)))
+    except (LookupError, ValueError) as error:
+        reason = "the text has braces that format() is given no value for"
+        raise Crash(type(error).__name__, reason, "bad-format") from None
+    return concatenate(path, parts)
+
+
+def call_method(path: Path, text: str | Text, name: str, arguments: Arguments, keywords: Keywords) -> Any:
+    if name == "format":
+        return fill(path, text, arguments, keywords)
+    given = [*arguments, *keywords.values()]
+    if isinstance(text, str):
+        if name in _COMPUTED and all(type(argument) in SCALARS for argument in given):
+            return _compute(path, text, name, arguments, keywords)
+        text = Text(text, sources_of(path, given), composed=True)
+    elif not text.is_str:
+        path.warn("assumes-string", f"{name}() fails if the reply is a JSON number, list or object")
+    if name in _PREDICATES:
+        return derived(path, text, odds=0.7 if name.startswith("is") else 0.4)
+    if name in _SPLITTERS or name in _SEARCHES:
+        return derived(path, text, "split" if name in _SPLITTERS else "search")
+    return text.edited(name)
+
+
+def _compute(path: Path, text: str, name: str, arguments: Arguments, keywords: Keywords) -> Any:
+    longest = max((len(a) for a in (*arguments, *keywords.values()) if type(a) is str), default=0)
+    path.allocate_text(len(text) + longest)
+    if "strip" in name or name.startswith("r"):  # these searches can take quadratic time
+        path.spend(len(text) * longest // 65536)
+    if name == "replace" and len(arguments) >= 2 and type(arguments[0]) is type(arguments[1]) is str:
+        path.allocate_text(len(text) + text.count(arguments[0]) * len(arguments[1]))
+    try:
+        result = getattr(text, name)(*arguments, **keywords)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Crash(type(error).__name__, f"{name}() rejects its arguments", "wrong-arguments") from None
+    if isinstance(result, list):
+        path.allocate(len(result))
+    return result
