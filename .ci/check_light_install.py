@@ -1,0 +1,44 @@
+"""Run by the Python of an install without extras: it must be small, and work away from the checkout."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+MAX_MEGABYTES = 250
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+
+
+def flowodds(*arguments: object) -> subprocess.CompletedProcess[str]:
+    command = [str(Path(sys.executable).with_name("flowodds")), *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as elsewhere:
+        return subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
+
+
+def main() -> None:
+    assert importlib.util.find_spec("torch") is None, "the light install pulled in torch"
+    files = (file for file in Path(sys.prefix).rglob("*") if file.is_file() and not file.is_symlink())
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    assert megabytes < MAX_MEGABYTES, f"the light install takes {megabytes:.0f} MB"
+
+    run, tasks = EXAMPLES / "aflow_run", EXAMPLES / "tasks.jsonl"
+    scored = flowodds("score", run, "--tasks", tasks, "--format", "jsonl", "--report", "report.html")
+    assert scored.returncode == 0, scored.stderr
+    scores = {row["id"]: row["score"] for row in map(json.loads, scored.stdout.splitlines())}
+    assert scores.pop("round_5") == 0 and len(scores) == 4 and min(scores.values()) > 0, scored.stdout
+
+    for arguments in (["--help"], ["import", run, "--out", "dataset"]):
+        result = flowodds(*arguments)
+        assert result.returncode == 0, result.stderr
+    for arguments in (["train", run, "--out", "model"], ["score", run, "--tasks", tasks, "--engine", "ray"]):
+        result = flowodds(*arguments)
+        assert result.returncode and "extra" in result.stderr and "Traceback" not in result.stderr, (
+            result.stderr
+        )
+    print(f"The light install takes {megabytes:.0f} MB, has no torch, and scores the examples.")
+
+
+if __name__ == "__main__":
+    main()

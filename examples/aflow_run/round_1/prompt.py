@@ -1,0 +1,1 @@
+# This round has no prompts.

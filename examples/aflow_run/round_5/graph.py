@@ -1,0 +1,15 @@
+import workspace.GSM8K.workflows.round_5.prompt as prompt_custom
+import workspace.GSM8K.workflows.template.operator as operator
+from scripts.async_llm import create_llm_instance
+
+
+class Workflow:
+    def __init__(self, name, llm_config, dataset):
+        self.llm = create_llm_instance(llm_config)
+        self.custom = operator.Custom(self.llm)
+
+    async def __call__(self, problem):
+        draft = await self.custom(input=problem, instruction=prompt_custom.SOLVE_PROMPT)
+        # The defect: prompt.py does not define REVIEW_PROMPT.
+        final = await self.custom(input=draft["response"], instruction=prompt_custom.REVIEW_PROMPT)
+        return final["response"], self.llm.get_usage_summary()["total_cost"]
