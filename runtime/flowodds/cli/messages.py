@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import click
+import sys
+
+from tqdm import tqdm
 
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
@@ -16,7 +18,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def say(message: object) -> None:
-    click.echo(terminal_text(message), err=True)
+    tqdm.write(terminal_text(message), file=sys.stderr)
+
+
+def progress_bar(activity: str, unit: str, *, hidden: bool = False) -> tqdm:
+    """Appears on a terminal, once the work has taken a second."""
+    return tqdm(desc=activity, unit=f" {unit}", delay=1, leave=False, disable=True if hidden else None)
 
 
 class ReadingLog:
