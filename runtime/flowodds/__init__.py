@@ -1,8 +1,9 @@
 """The odds that an LLM agent workflow solves a task, without running it."""
 
+from flowodds.checks import check
 from flowodds.racing import CandidateCrash, Race, race
 from flowodds.readers import load, load_tasks
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
-__all__ = ["CandidateCrash", "Race", "Task", "Workflow", "load", "load_tasks", "race"]
+__all__ = ["CandidateCrash", "Race", "Task", "Workflow", "check", "load", "load_tasks", "race"]

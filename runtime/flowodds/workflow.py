@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.graph import Edge, Node, parse_graph, parse_id
 from flowodds.limits import require_text_within_limit
-
-if TYPE_CHECKING:
-    from flowodds.tracing import Trace
+from flowodds.tracing import Trace, trace_graph, trace_source
 
 
 class Workflow:
@@ -98,8 +96,12 @@ class Workflow:
     @cached_property
     def trace(self) -> Trace:
         """Every call the workflow makes, what reaches it, and what is returned."""
-        from flowodds.tracing import trace_graph, trace_source
+        return self.trace_once()
 
+    def trace_once(self) -> Trace:
+        """The trace, without keeping it: a kept one takes several times the memory of its source."""
+        if "trace" in self.__dict__:
+            return self.trace
         return trace_graph(*self._graph) if self.code is None else trace_source(self.code, self.prompts)
 
     @property
@@ -115,6 +117,9 @@ class Workflow:
     def llm_calls(self) -> tuple[int, int]:
         """The fewest and the most LLM calls that one task takes."""
         return self.trace.llm_calls
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "trace"}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Workflow):

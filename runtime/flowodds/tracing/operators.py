@@ -43,6 +43,7 @@ _ORDERINGS: dict[type, Callable[[Any, Any], bool]] = {
 _EQUALS_WORDING = 0.3
 _EQUALS_EMPTY = 0.05
 _EVEN = 0.5
+_POSITIVE = 0.9
 _CONTAINS_WORDING = 0.4
 
 
@@ -129,7 +130,13 @@ def compare(path: Path, kind: type, left: Any, right: Any) -> bool | Unknown:
         except TypeError:
             message = f"{describe(left)} cannot be ordered against {describe(right)}"
             raise Crash("TypeError", message, "wrong-type") from None
-    return derived(path, [left, right], odds=_EVEN)
+    smaller, larger = (left, right) if kind in (ast.Lt, ast.LtE) else (right, left)
+    odds = _EVEN
+    if type(smaller) in _NUMBERS and smaller <= 0:
+        odds = _POSITIVE
+    elif type(larger) in _NUMBERS and larger <= 0:
+        odds = 1 - _POSITIVE
+    return derived(path, [left, right], odds=odds)
 
 
 def equal(path: Path, left: Any, right: Any) -> bool | Unknown:

@@ -41,7 +41,7 @@ class Scope:
         code = "undefined-prompt" if name.endswith("PROMPT") else "undefined-name"
         if not unsure:
             raise Crash("NameError", f"{name} is not defined", code)
-        path.warn(code, f"{name} is not defined here, unless a star import supplies it")
+        path.warn(code, f"{name} is not defined, unless by a star import or other code that was not followed")
         return Unknown(odds=0.9)
 
     def assign(self, name: str, value: Any) -> None:

@@ -110,7 +110,10 @@ def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
     returned = call(path, workflow, given, {})
     returned = resolve(returned) if type(returned) is Pending else returned
     if type(returned) in (tuple, list) and len(returned) == 2:
-        return returned[0]
+        answer = returned[0]
+        # The oldest harness takes an operator's whole reply and picks the answer out itself.
+        unwraps = entry == "SolveGraph" and type(answer) is Defaults and answer
+        return next(iter(answer.values())) if unwraps else answer
     if returned is not None and type(returned) is not Unknown:
         path.warn("no-cost-returned", f"AFlow unpacks (answer, cost), but {describe(returned)} is returned")
     return returned

@@ -1,0 +1,93 @@
+"""Explain a workflow's defects from its trace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from flowodds.errors import InputError
+from flowodds.findings import Finding
+from flowodds.tracing import Result, Trace
+from flowodds.workflow import Workflow
+
+# How likely a path must be for what happens on it to count as "probably".
+_LIKELY = 0.5
+# These are defects on any path, however rare.
+_ALWAYS_REPORTED = frozenset(
+    {"undefined-name", "undefined-prompt", "wrong-arguments", "wrong-key", "list-as-message", "bad-format"}
+)
+_REPORTED_HAZARDS = frozenset(
+    {"cut-short", "newer-syntax", "no-cost-returned", "not-followed", "undefined-name", "undefined-prompt"}
+)
+_ANSWER_WORDS = ("answer", "code", "solution", "result", "output", "response", "final", "choice", "decision")
+_BAD_FORMS = {
+    "none": ("no-return", "nothing is returned"),
+    "constant": ("returns-constant", "a fixed value is returned, whatever the replies say"),
+    "task": ("returns-task", "the task itself is returned"),
+    "list": ("returns-list", "a list is returned in place of one answer; index or unpack it"),
+    "mapping": ("returns-mapping", "a dict is returned in place of the answer inside it"),
+    "nested": ("returns-nested", "the returned value wraps a whole Info; use its .content"),
+    "object": ("returns-object", "a function, object or coroutine is returned in place of an answer"),
+}
+
+
+def check(workflow: Workflow) -> list[Finding]:
+    """The workflow's defects, errors first. Nothing is executed."""
+    if not isinstance(workflow, Workflow):
+        raise InputError(f"check takes a Workflow, not {type(workflow).__name__}; see Workflow.from_code")
+    return list(find_defects(workflow.trace))
+
+
+def find_defects(trace: Trace) -> tuple[Finding, ...]:
+    if any(failure.certain for failure in trace.failures):
+        findings = [Finding("error", f.code, f.message, f.line, f.part) for f in trace.failures]
+    else:
+        findings = [*_crashes(trace), *_bad_answers(trace), *_lost_inputs(trace)]
+    findings += [
+        Finding("warning", hazard.code, hazard.message, hazard.line)
+        for hazard in trace.hazards
+        if hazard.code in _REPORTED_HAZARDS
+    ]
+    return tuple(dict.fromkeys(findings))
+
+
+def _crashes(trace: Trace) -> Iterator[Finding]:
+    likely = sum(failure.odds for failure in trace.failures) >= _LIKELY
+    for failure in trace.failures:
+        if likely or failure.code in _ALWAYS_REPORTED:
+            when = "on most paths" if likely else "on some paths"
+            yield Finding("warning", failure.code, f"{failure.message} ({when})", failure.line, failure.part)
+
+
+def _bad_answers(trace: Trace) -> Iterator[Finding]:
+    judged = [(result, _judge(trace, result)) for result in trace.results]
+    bad = [(result, verdict) for result, verdict in judged if verdict is not None]
+    if sum(result.odds for result, _ in bad) > _LIKELY:
+        result, (code, message) = max(bad, key=lambda pair: pair[0].odds)
+        yield Finding("warning", code, message, result.line)
+
+
+def _judge(trace: Trace, result: Result) -> tuple[str, str] | None:
+    if result.form in _BAD_FORMS:
+        return _BAD_FORMS[result.form]
+    if result.sources and -1 not in trace.upstream({index for index, _ in result.sources}):
+        return "task-not-seen", "the task never reaches the calls whose reply is returned"
+    if trace.dialect != "adas" or not result.sources:
+        return None  # AFlow's graders dig the answer out of any text
+    if result.form == "text":
+        return "returns-text", "the answer is returned inside other text, which exact graders reject"
+    field = result.sources[0][1]
+    if result.form == "reply" and not any(word in field.lower() for word in _ANSWER_WORDS):
+        return "returns-reasoning", f"the {field!r} field is returned in place of an answer"
+    return None
+
+
+def _lost_inputs(trace: Trace) -> Iterator[Finding]:
+    """Ignored inputs, where they leave the answering call with no earlier reply or without the task."""
+    for index in sorted(trace.returned):
+        call = trace.calls[index]
+        if call.dropped and call.odds > _LIKELY and len({source < 0 for source, _ in call.inputs}) < 2:
+            remedy = "join lists with +" if call.dropped[0] == "list" else "pass the Info, not its .content"
+            message = (
+                f"an input of type {call.dropped[0]} is silently ignored, as it is not an Info; {remedy}"
+            )
+            yield Finding("warning", "dropped-input", message, call.line)
