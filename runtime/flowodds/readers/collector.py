@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,7 +28,8 @@ class Dropped:
 
 
 class Collector:
-    """
+    """Gives workflows and tasks their ids in the dataset.
+
     Args:
         qualify: whether ids start with their run's, as they must when there are several runs.
         benchmark_tasks: the tasks behind scores that cover a whole benchmark, if the caller has them.
@@ -64,9 +66,10 @@ class Collector:
     def add_task_text(self, run: Run, text: str) -> str:
         """Return the id of a task that is known by its text alone."""
         if text not in self._task_ids:
-            task = Task(text, data={"benchmark": run.benchmark} if run.benchmark else {})
-            self._task_ids[text] = task.id
-            self.dataset.tasks.setdefault(task.id, task)
+            # A file that was saved again may spell the same accents and spaces another way.
+            self._task_ids[text] = id = Task(unicodedata.normalize("NFC", text).replace("\xa0", " ")).id
+            data = {"benchmark": run.benchmark} if run.benchmark else {}
+            self.dataset.tasks.setdefault(id, Task(text, id=id, data=data))
         return self._task_ids[text]
 
     def add_benchmark_score(self, run: Run, workflow_id: str, score: float) -> None:

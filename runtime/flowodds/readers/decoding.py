@@ -93,7 +93,7 @@ def existing_path(path: StrPath) -> Path:
 
 
 @contextmanager
-def open_text(path: Path, *, keep_line_ends: bool = False) -> Iterator[TextIO]:
+def open_text(path: Path) -> Iterator[TextIO]:
     """Stream a file as text. Failures to decode it, however far in, become `InputError`."""
     name = display_name(path)
     try:
@@ -103,7 +103,7 @@ def open_text(path: Path, *, keep_line_ends: bool = False) -> Iterator[TextIO]:
                 head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
             encoding = _detect_encoding(head, name)
             errors = _WINDOWS_FALLBACK if encoding == "utf-8" else "strict"
-            yield io.TextIOWrapper(stream, encoding, errors, newline="" if keep_line_ends else None)
+            yield io.TextIOWrapper(stream, encoding, errors)
     except UnicodeError as error:
         raise InputError(f"{name}: cut short, or in an unknown encoding; save it as UTF-8") from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from flowodds.errors import InputError
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
+_GROUPING = re.compile(r"^\s+|\s+(?=\d{3}(?!\d)|[%$€£]|$)|(?<=\d)'(?=\d{3})")
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MISSING = frozenset({"", "-", "n/a", "na", "nan", "none", "null", "#n/a"})
 _COMMA_COULD_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -53,7 +55,7 @@ def parse_score(value: Any) -> float | None:
     try:
         score: float | None = float(value)
     except (TypeError, ValueError):
-        text = str(value).strip().casefold()
+        text = _plain(value)
         # No score reaches a thousand, so a comma is always the decimal mark.
         score = _TRUTH[text] if text in _TRUTH else _parse_number(text.replace(",", "."), "score", value)
     if score is None or math.isnan(score):
@@ -67,7 +69,7 @@ def parse_cost(value: Any, *, decimal_comma: bool = False) -> float | None:
     try:
         cost: float | None = float(value)
     except (TypeError, ValueError):
-        text = str(value).strip(" \xa0$€£").casefold()
+        text = _plain(value).strip("$€£")
         if not decimal_comma and _COMMA_COULD_GROUP_THOUSANDS.fullmatch(text):
             raise InputError(
                 f"the cost {value!r} is ambiguous; write {text.replace(',', '')} or {text.replace(',', '.')}"
@@ -80,6 +82,11 @@ def parse_cost(value: Any, *, decimal_comma: bool = False) -> float | None:
     if not 0 <= cost < math.inf:
         raise InputError(f"the cost {value!r} is negative or infinite")
     return cost
+
+
+def _plain(value: Any) -> str:
+    """Without full-width digits, or the spaces and apostrophes that group thousands."""
+    return _GROUPING.sub("", unicodedata.normalize("NFKC", str(value))).casefold()
 
 
 def _parse_number(text: str, what: str, value: Any) -> float | None:

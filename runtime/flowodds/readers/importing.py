@@ -28,7 +28,7 @@ def load_dataset(path: StrPath) -> Dataset:
     """
     sources = find_sources([path], lambda message: None)
     if len(sources) == 1 and sources[0].kind in ("dataset", "journal"):
-        return _read_whole(sources[0])
+        return _read_whole(sources[0], Dropped())
     dataset, dropped = import_runs([path])
     if dropped.errors:
         raise dropped.errors[0]
@@ -77,17 +77,17 @@ def import_runs(
     return collector.dataset, collector.dropped
 
 
-def _read_whole(source: Source) -> Dataset:
+def _read_whole(source: Source, dropped: Dropped) -> Dataset:
     if source.kind == "journal":
         from flowodds.racing.journal import journal_dataset
 
         return journal_dataset(source.path)
-    return read_dataset(source.path, source.parts[0])
+    return read_dataset(source.path, source.parts[0], lambda place: dropped.add("row", "no score", place))
 
 
 def _import_source(source: Source, run: Run, collector: Collector) -> None:
     if source.kind in ("dataset", "journal"):
-        _merge(_read_whole(source), run, collector)
+        _merge(_read_whole(source, collector.dropped), run, collector)
     elif source.kind == "aflow":
         collector.dataset.runs[run.id] = replace(run, source="aflow")
         aflow_import.import_run(source, run, collector)

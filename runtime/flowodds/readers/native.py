@@ -6,14 +6,14 @@ import csv
 import dataclasses
 import sys
 import tempfile
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.errors import InputError
 from flowodds.escaping import from_spreadsheet_text, json_line, spreadsheet_text
-from flowodds.readers.decoding import StrPath, find_file, open_text
+from flowodds.readers.decoding import StrPath, find_file, read_text
 from flowodds.readers.entries import iter_entries
 from flowodds.readers.fields import FieldNames, parse_cost, parse_score
 from flowodds.readers.records import RECORD_TYPES, iter_records, located, refuse
@@ -44,8 +44,8 @@ def require_known_version(folder: Path) -> None:
             raise InputError(f"{place}: this release reads dataset version {FORMAT_VERSION}, not {version!r}")
 
 
-def read_dataset(folder: Path, workflows_file: Path) -> Dataset:
-    """An outcome whose score is blank was never measured, and is left out."""
+def read_dataset(folder: Path, workflows_file: Path, on_blank: Callable[[str], None]) -> Dataset:
+    """A row whose score is blank was never measured. It is left out, and `on_blank` is told its place."""
     require_known_version(folder)
     dataset = Dataset()
     for entry in iter_entries([workflows_file], refuse):
@@ -58,7 +58,9 @@ def read_dataset(folder: Path, workflows_file: Path) -> Dataset:
     if runs_file := find_file(folder, "runs", *RECORD_TYPES):
         dataset.runs = {run.id: run for run in (_run(*record) for record in iter_records(runs_file))}
     if outcomes_file := find_file(folder, "outcomes", ".csv", ".tsv"):
-        dataset.outcomes = list(_read_outcomes(outcomes_file, dataset, tasks_listed=tasks_file is not None))
+        dataset.outcomes = list(
+            _read_outcomes(outcomes_file, dataset, on_blank, tasks_listed=tasks_file is not None)
+        )
     return dataset
 
 
@@ -95,9 +97,10 @@ class _Ids(dict[str, str]):
         return id
 
 
-def _read_outcomes(path: Path, dataset: Dataset, *, tasks_listed: bool) -> Iterator[Outcome]:
-    with open_text(path) as stream:
-        table = find_table(stream.read(), str(path), FieldNames(*_COLUMNS), _is_header)
+def _read_outcomes(
+    path: Path, dataset: Dataset, on_blank: Callable[[str], None], *, tasks_listed: bool
+) -> Iterator[Outcome]:
+    table = find_table(read_text(path), str(path), FieldNames(*_COLUMNS), _is_header)
     if table is None:
         raise InputError(f"{path}: found no header with the columns {', '.join(_REQUIRED_COLUMNS)}")
     columns, decimal_comma = table.columns, table.delimiter == ";"
@@ -112,6 +115,7 @@ def _read_outcomes(path: Path, dataset: Dataset, *, tasks_listed: bool) -> Itera
         try:
             score = parse_score(cells[score_at])
             if score is None:
+                on_blank(f"{path}, line {line}")
                 continue
             extra = {name: sys.intern(from_spreadsheet_text(cells[at])) for name, at in others if cells[at]}
             outcome = Outcome(
@@ -186,11 +190,14 @@ def _write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
     others = list(dict.fromkeys(name for outcome in outcomes for name in outcome.extra or ()))
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
+        # Reading skips the spaces before an unquoted cell.
+        quoting_writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
         writer.writerow([*_COLUMNS, *map(spreadsheet_text, others)])
         for workflow_id, task_id, score, cost, run, benchmark, extra in outcomes:
             texts = (workflow_id, task_id, run, benchmark, *((extra or {}).get(name) for name in others))
             cells = ["" if text is None else spreadsheet_text(str(text)) for text in texts]
-            writer.writerow([*cells[:2], _number(score), _number(cost), *cells[2:]])
+            row = [*cells[:2], _number(score), _number(cost), *cells[2:]]
+            (quoting_writer if any(cell[:1] == " " for cell in cells) else writer).writerow(row)
 
 
 def _number(value: float | None) -> str:

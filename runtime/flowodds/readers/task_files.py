@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,11 @@ def _task_records(path: Path, fields: FieldNames, text_fields: Iterable[str]) ->
         yield from json_records(io.StringIO(text), name)
         return
     wanted, is_table = set(text_fields), type_ in (".csv", ".tsv")
-    table = find_table(text, name, fields, lambda columns: not wanted.isdisjoint(columns))
+
+    def is_header(columns: Sequence[str]) -> bool:
+        return not wanted.isdisjoint(columns) and (is_table or all(len(name.split()) < 3 for name in columns))
+
+    table = find_table(text, name, fields, is_header)
     # Excel names its tab-separated export *.txt. A lone word such as "question" is a header only on top.
     if table and (is_table or len(table.columns) > 1 or fields.spell(text.split(None, 1)[0]) in wanted):
         yield from ((f"{name}, line {line}", record) for line, record in table.records())
@@ -80,20 +85,28 @@ def _task_records(path: Path, fields: FieldNames, text_fields: Iterable[str]) ->
 
 def _rows_without_header(text: str, name: str, wanted: set[str]) -> Iterator[Record]:
     """MGSM's layout: the task, then perhaps its answer. Anything else needs a header to be understood."""
-    first_line = text.strip().split("\n")[0]
-    delimiter = next((d for d in "\t;" if d in first_line and first_line.split(d)[-1][:1] != " "), ",")
-    rows = list(split_rows(text, name, delimiter))
+    last_line = text.rstrip("\n ").rpartition("\n")[2]
+    delimiter = "\t" if "\t" in text else ";" if re.search(r";\S*$", last_line) else ","
+    rows = [(line, _without_empty_tail(cells)) for line, cells in split_rows(text, name, delimiter)]
+    if len(wanted) > 1 and rows and len(rows[-1][1]) == 2:
+        rows = list(dropwhile(lambda row: len(row[1]) == 1, rows))  # A title above the pairs.
     first = rows[0][1] if rows else [""]
-    is_sentence = len(first[0].split()) > 3 or len(first[0]) > 30 or first[0].rstrip().endswith("?")
-    if (
-        len(wanted) == 1
-        or not is_sentence
-        or len(first) > 2
-        or any(len(row) != len(first) for _, row in rows)
-    ):
+    is_task = len(first[0].split()) > 3 or len(first[0]) > 30 or first[0].endswith("?") or first[-1].isdigit()
+    if len(wanted) == 1 or not is_task:
         raise InputError(f"{name}: {_no_text_field(first, wanted, 'column')}")
     for line, cells in rows:
-        yield f"{name}, line {line}", dict(zip(("text", "answer"), cells, strict=False))
+        # Under commas, a second cell of several words is more likely the rest of a sentence.
+        if len(cells) > min(len(first), 2) or (delimiter == "," and len(cells) == 2 and " " in cells[1]):
+            raise InputError(
+                f"{name}, line {line}: with no header, the task text cannot be told from other cells; "
+                "add a header such as 'question', or save one task a line as *.txt"
+            )
+        if cells[0].casefold() != "total":
+            yield f"{name}, line {line}", dict(zip(("text", "answer"), cells, strict=False))
+
+
+def _without_empty_tail(cells: list[str]) -> list[str]:
+    return list(dropwhile(lambda cell: not cell, map(str.strip, reversed(cells))))[::-1]
 
 
 def _no_text_field(present: Iterable[str], wanted: Iterable[str], noun: str) -> str:

@@ -10,6 +10,7 @@ from flowodds.errors import InputError
 from flowodds.readers import aflow
 from flowodds.readers.decoding import StrPath, display_name
 from flowodds.readers.entries import iter_entries
+from flowodds.readers.native import require_known_version
 from flowodds.readers.records import OnRefused, refuse
 from flowodds.readers.sources import OnSkipped, Source, find_sources
 from flowodds.workflow import Workflow
@@ -82,10 +83,14 @@ def _read(source: Source, prefix: str, on_refused: OnRefused, on_skipped: OnSkip
             except InputError as error:
                 on_refused(error)
                 continue
+            if source.kind == "source" and not (workflow.code or "").strip():
+                raise InputError(f"{file}: the file is empty")
             if prefix:
                 workflow.id = source.name if part == source.path else prefix + workflow.id
             yield workflow
     else:
+        if source.kind == "dataset":
+            require_known_version(source.path)
         for entry in iter_entries(source.parts, on_refused):
             if entry.workflow is None:
                 on_skipped(f"{entry.place}: has no code")

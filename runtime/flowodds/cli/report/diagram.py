@@ -48,7 +48,8 @@ def render_diagram(workflow: Workflow, marker: str) -> str:
     note = f'<p class="quiet">Only part of its {len(workflow.nodes):,} steps is drawn.</p>' if is_cut else ""
     return (
         f'<div class="scroll"><svg class="graph" viewBox="0 0 {width} {height}" role="img" '
-        f'aria-label="Graph of {text(workflow.id, 80)}" style="max-width:{width}px;min-width:{width * 0.7:.0f}px">'
+        f'aria-label="Graph of {text(workflow.id, 80)}" '
+        f'style="max-width:{width}px;min-width:{width * 0.7:.0f}px">'
         f"{''.join(parts)}</svg></div>{note}"
     )
 

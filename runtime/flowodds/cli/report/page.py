@@ -43,7 +43,8 @@ def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) 
 def _introduction(ranking: Ranking, job: Job, refused: int) -> Iterator[str]:
     model = f", executed by {text(job.model)} unless they name another LLM" if job.model else ""
     yield "<h1>Predicted ranking</h1>"
-    yield f'<p class="quiet">{counted(len(ranking), "workflow")} on {counted(len(job.tasks), "task")}{model}.</p>'
+    scope = f"{counted(len(ranking), 'workflow')} on {counted(len(job.tasks), 'task')}"
+    yield f'<p class="quiet">{scope}{model}.</p>'
     yield (
         '<p class="notice">These scores are predictions; nothing was run. Trust the order more than the '
         "level, which depends on the executing LLM, and measure the leaders before choosing one.</p>"
@@ -75,7 +76,8 @@ def _table(id: str, rows: Iterable[Row], linked: int) -> str:
         '<th>Uncertainty</th><th class="number">LLM calls</th><th>Notes</th>'
     )
     body = "\n".join(_table_row(row, row["rank"] <= linked) for row in rows)
-    return f'<div class="scroll"><table id="{id}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    table = f'<table id="{id}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    return f'<div class="scroll">{table}</div>'
 
 
 def _table_row(row: Row, is_linked: bool) -> str:
