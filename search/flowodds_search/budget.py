@@ -1,0 +1,105 @@
+"""Hard caps on calls, tokens and dollars. The worst case is reserved before each request."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flowodds.errors import InputError
+from flowodds_search.errors import CapReached
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    calls: int = 0
+    tokens: int = 0
+    dollars: float = 0.0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(self.calls + other.calls, self.tokens + other.tokens, self.dollars + other.dollars)
+
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(self.calls - other.calls, self.tokens - other.tokens, self.dollars - other.dollars)
+
+    def to_dict(self) -> dict[str, float]:
+        return {"calls": self.calls, "tokens": self.tokens, "dollars": self.dollars}
+
+
+class Price(NamedTuple):
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+
+
+@dataclass(frozen=True)
+class Caps:
+    """The most that a search may spend, over all its restarts. `prices` is keyed by model name."""
+
+    calls: int | None = None
+    tokens: int | None = None
+    dollars: float | None = None
+    prices: Mapping[str, Price] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        amounts = {f"the cap on {unit}": getattr(self, unit) for unit in ("calls", "tokens", "dollars")}
+        for model, (input_price, output_price) in self.prices.items():
+            amounts |= {
+                f"the input price of {model}": input_price,
+                f"the output price of {model}": output_price,
+            }
+        for name, amount in amounts.items():
+            if amount is not None and not (math.isfinite(amount) and amount >= 0):
+                raise InputError(f"{name} must be a finite number, 0 or more, not {amount}")
+
+    def require_price(self, model: str) -> None:
+        if self.dollars is not None and model not in self.prices:
+            raise InputError(
+                f"a cap on dollars needs a price for {model!r}: pass --price {model}=INPUT,OUTPUT"
+            )
+
+    def one_call(self, model: str, input_tokens: int, output_tokens: int) -> Usage:
+        self.require_price(model)
+        input_price, output_price = self.prices.get(model, (0.0, 0.0))
+        dollars = (input_tokens * input_price + output_tokens * output_price) / 1e6
+        return Usage(1, input_tokens + output_tokens, dollars)
+
+
+class Budget:
+    """Thread-safe accounting against `Caps`. Only `share` of each cap is open at a time."""
+
+    def __init__(self, caps: Caps, spent: Usage) -> None:
+        self.caps = caps
+        self.spent = spent
+        self.share = 1.0
+        self._reserved = Usage()
+        self._settled = threading.Condition()
+
+    def reserve(self, worst_case: Usage) -> None:
+        """Wait for requests in flight before refusing, since they usually cost less than they reserved."""
+        with self._settled:
+            while unit := self._exceeded(self.spent + self._reserved + worst_case):
+                if not self._reserved.calls:
+                    raise CapReached(self._describe(unit))
+                self._settled.wait()
+            self._reserved += worst_case
+
+    def settle(self, worst_case: Usage, actual: Usage) -> None:
+        with self._settled:
+            self._reserved -= worst_case
+            self.spent += actual
+            self._settled.notify_all()
+
+    def _exceeded(self, usage: Usage) -> str | None:
+        for unit in ("calls", "tokens", "dollars"):
+            cap = getattr(self.caps, unit)
+            if cap is not None and getattr(usage, unit) > cap * self.share:
+                return unit
+        return None
+
+    def _describe(self, unit: str) -> str:
+        kept = f", less the {1 - self.share:.0%} kept for measuring the winner" if self.share < 1 else ""
+        return f"the next request could pass the cap of {getattr(self.caps, unit):,} {unit}{kept}"

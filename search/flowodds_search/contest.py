@@ -1,0 +1,113 @@
+"""Two ways to find the best of a growing set of workflows: measure everything, or race."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from flowodds import Race, Task
+from flowodds.racing import Prior
+from flowodds_search.errors import Outage
+
+# Runs each (candidate, task, repeat) and gives its score, or None after an outage.
+Measure = Callable[[list[tuple[Any, Task, int]]], Iterable[float | None]]
+
+
+class Standing(NamedTuple):
+    """A mean score over all the tasks. Unless `runs` covers them all, it is an estimate from those runs."""
+
+    score: float
+    runs: int
+
+
+class FullEvaluation:
+    """Every candidate runs once on every task, as the papers do."""
+
+    def __init__(self, tasks: Sequence[Task], measure: Measure) -> None:
+        self.tasks, self._measure = list(tasks), measure
+        self.candidates: list[Any] = []
+        self._scores: list[dict[int, float]] = []
+        self._evaluated = 0
+
+    def add(self, candidates: Sequence[Any]) -> None:
+        self.candidates += candidates
+        self._scores += [{} for _ in candidates]
+
+    def record(self, candidate: int, task: int, score: float) -> None:
+        """Use an outcome that was paid for elsewhere."""
+        self._scores[candidate].setdefault(task, score)
+
+    def run(self, budget: int = 0, *, only: int | None = None) -> None:
+        """Fill in every missing outcome, whatever the budget."""
+        for index in range(self._evaluated, len(self.candidates)):
+            missing = [task for task in range(len(self.tasks)) if task not in self._scores[index]]
+            scores = self._measure([(self.candidates[index], self.tasks[task], 0) for task in missing])
+            for task, score in zip(missing, scores, strict=True):
+                if score is not None:
+                    self.record(index, task, score)
+            self._evaluated = index + 1
+
+    def standings(self) -> list[Standing]:
+        return [Standing(sum(scores.values()) / max(len(scores), 1), len(scores)) for scores in self._scores]
+
+    def best(self) -> int | None:
+        """The earliest on ties. One that a cap or outages left far less measured than the rest cannot win."""
+        standings = self.standings()
+        needed = max(1, 0.8 * max((standing.runs for standing in standings), default=0))
+        eligible = [index for index, standing in enumerate(standings) if standing.runs >= needed]
+        return max(eligible, key=lambda index: standings[index].score, default=None)
+
+
+class RacedEvaluation:
+    """One standing race, which is given a little more budget whenever candidates join it."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        measure: Measure,
+        prior: Callable[[Sequence[Any], Sequence[Task]], Prior],
+        *,
+        seed: int,
+        batch: int = 1,
+        repeats: int = 1,
+    ) -> None:
+        self.tasks, self._measure, self._prior = list(tasks), measure, prior
+        self._race = Race([], self.tasks, budget=math.inf, seed=seed, repeats=repeats)
+        self.candidates = self._race.candidates
+        self._batch = batch
+        self._known: set[tuple[int, int, int]] = set()
+
+    def add(self, candidates: Sequence[Any]) -> None:
+        if candidates:
+            self._race.add(candidates, prior=self._prior(candidates, self.tasks))
+
+    def record(self, candidate: int, task: int, score: float) -> None:
+        """Use an outcome that was paid for elsewhere."""
+        if (candidate, task, 0) not in self._known:
+            self._known.add((candidate, task, 0))
+            self._race.record(candidate, task, score)
+
+    def run(self, budget: int = 0, *, only: int | None = None) -> None:
+        """Spend up to `budget` runs where they say most about which is best, or all on one candidate."""
+        # The session decides when outages end a search.
+        self._race.retry()
+        among = None if only is None else [only]
+        while budget > 0 and (trials := self._race.ask_batch(min(self._batch, budget), among=among)):
+            budget -= len(trials)
+            self._known.update((trial.candidate_index, trial.task_index, trial.repeat) for trial in trials)
+            untold = list(trials)
+            try:
+                for score in self._measure([(trial.candidate, trial.task, trial.repeat) for trial in trials]):
+                    self._race.tell(untold.pop(0), Outage() if score is None else score)
+            finally:
+                for trial in untold:
+                    self._race.cancel(trial)
+
+    def standings(self) -> list[Standing]:
+        return [Standing(estimate.mean, estimate.measurements) for estimate in self._race.result().estimates]
+
+    def best(self) -> int | None:
+        """Always a candidate that has been measured."""
+        result = self._race.result()
+        return result.best if result.best is not None and result.estimates[result.best].measurements else None

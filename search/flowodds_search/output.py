@@ -1,0 +1,120 @@
+"""The output folder: the winner in editable form, summary.json and curve.png."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from flowodds.digest import digest
+from flowodds.errors import InputError, MissingExtraError
+from flowodds_search.files import read_document
+from flowodds_search.loop import SearchResult, Winner
+
+VERSION = 1
+JOURNAL = "journal.jsonl"
+_MANIFEST = "winner.json"
+
+
+def write_output(result: SearchResult, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    written = _previous_digests(folder)
+    winners = {"winner": result.winner} if result.winner else {}
+    for name, winner in (winners | result.others).items():
+        written[name] = _replace_winner(winner, folder / name, written.get(name), result)
+    summary = {
+        "format": "flowodds-search",
+        "version": VERSION,
+        **{
+            name: getattr(result, name)
+            for name in ("method", "with_scorer", "model", "grader", "reason", "message")
+        },
+        "winner": result.winner and result.winner.name,
+        "held_out": result.held_out.to_dict(),
+        "adapted_held_out": result.adapted_held_out and result.adapted_held_out.to_dict(),
+        "spent": result.spent.to_dict(),
+        "search_calls": result.search_calls,
+        "notes": result.notes,
+        "settings": result.settings,
+        "curve": [{"calls": point.calls, "validation_estimate": point.score} for point in result.curve],
+        "folders": written,
+    }
+    _write_json(folder / "summary.json", summary)
+    if result.curve:
+        _plot(result, folder / "curve.png")
+
+
+def read_manifest(path: str | Path) -> tuple[Path, dict[str, Any]]:
+    """Find winner.json in an output folder or a winner's own folder."""
+    path = Path(path)
+    file = next((p for p in (path / "winner" / _MANIFEST, path / _MANIFEST, path) if p.is_file()), None)
+    if file is None:
+        raise InputError(f"{path}: there is no {_MANIFEST} here; give the output folder of a search")
+    manifest = read_document(file)
+    if not isinstance(manifest, dict) or manifest.get("format") != "flowodds-winner":
+        raise InputError(f'{file}: it does not say "format": "flowodds-winner"')
+    if not isinstance(manifest.get("version"), int) or manifest["version"] > VERSION:
+        raise InputError(f"{file}: format version {manifest.get('version')!r} needs a newer flowodds")
+    return file, manifest
+
+
+def _replace_winner(winner: Winner, target: Path, as_written: str | None, result: SearchResult) -> str:
+    draft = target.with_name(f".{target.name}.partial")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    header = {
+        "format": "flowodds-winner",
+        "version": VERSION,
+        "method": result.method,
+        "grader": result.grader,
+    }
+    _write_json(draft / _MANIFEST, {**header, **winner.write(draft)})
+    fresh = _folder_digest(draft)
+    if target.is_dir() and _folder_digest(target) in (as_written, fresh):
+        shutil.rmtree(target)
+    elif target.exists():
+        names = (target.with_name(f"{target.name}.edited-{number}") for number in itertools.count(1))
+        kept = target.rename(next(name for name in names if not name.exists()))
+        result.notes.append(f"{target.name} had been edited, and is kept as {kept.name}")
+    draft.rename(target)
+    return fresh
+
+
+def _previous_digests(folder: Path) -> dict[str, str]:
+    try:
+        return dict(read_document(folder / "summary.json")["folders"])
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+def _folder_digest(folder: Path) -> str:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return digest(*(f"{path.relative_to(folder)}\n{path.read_bytes().decode('latin-1')}" for path in files))
+
+
+def _write_json(path: Path, document: dict[str, Any]) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
+    partial.replace(path)
+
+
+def _plot(result: SearchResult, path: Path) -> None:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise MissingExtraError("Plotting a search", "search") from error
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    calls, scores = [point.calls for point in result.curve], [100 * point.score for point in result.curve]
+    axes.step(calls, scores, ".-", where="post", label="best so far, estimated on the search's tasks")
+    for label, measured in (("winner", result.held_out), ("adapted", result.adapted_held_out)):
+        if measured is not None and measured.mean is not None:
+            spread = 100 * (measured.to_dict()["standard_error"] or 0)
+            label += f", measured on {len(measured.scores)} held-out tasks (± standard error)"
+            axes.errorbar([calls[-1]], [100 * measured.mean], [spread], fmt="o", capsize=4, label=label)
+    title = f"{result.method} {'with' if result.with_scorer else 'without'} the scorer"
+    axes.set(xlabel="LLM calls", ylabel="score (%)", title=title, xlim=(0, None))
+    axes.legend(fontsize="small")
+    figure.savefig(path, dpi=120)

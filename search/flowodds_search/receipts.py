@@ -1,0 +1,127 @@
+"""What a search keeps in the racing journal beside its outcomes: requests, replies, results and gaps."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from flowodds import Task, Workflow
+from flowodds.errors import InputError
+from flowodds.racing.journal import Journal
+from flowodds_search.budget import Usage
+from flowodds_search.chat import Reply
+
+
+class Result(NamedTuple):
+    """One finished run. `error` is the workflow's own failure; `score` is None only without a grader."""
+
+    score: Any
+    answer: str
+    error: str | None
+    usage: Usage
+
+
+class PaidReply(NamedTuple):
+    reply: Reply
+    max_tokens: int
+    usage: Usage
+
+
+class Receipts:
+    """Without a path, results are kept for the life of the process.
+
+    A request is written, at its worst-case price, before it is sent. One that a kill leaves unsettled
+    stays charged at that price, so the caps hold across restarts.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self.replies: dict[str, PaidReply] = {}
+        self.results: dict[str, Result] = {}
+        self.gaps: set[str] = set()
+        self.spent_before = Usage()
+        self._identity: Mapping[str, str] | None = None
+        self._unlabelled: set[str] = set()
+        self._lock = threading.Lock()
+        self._journal = None if path is None else Journal(path)
+        if self._journal is not None:
+            try:
+                self._load(self._journal.log.records)
+            except (KeyError, TypeError) as error:
+                self._journal.close()
+                raise InputError(f"{path}: a record is damaged ({error!r})") from None
+
+    def claim(self, identity: Mapping[str, str]) -> None:
+        """Refuse the journal of a different search, whose scores would not be comparable."""
+        if self._journal is None or self._identity == identity:
+            return
+        if self._identity is not None and self.results:
+            changed = ", ".join(name for name in identity if self._identity.get(name) != identity[name])
+            raise InputError(
+                f"{self._journal.log.path} is from another search (changed: {changed}); use a new folder"
+            )
+        self._identity = identity
+        self._write("search", identity=identity)
+
+    def request(self, key: str, worst_case: Usage) -> None:
+        self._write("request", key=key, usage=worst_case.to_dict())
+
+    def failure(self, key: str, usage: Usage, message: str) -> None:
+        self._write("failure", key=key, usage=usage.to_dict(), message=message)
+
+    def reply(self, key: str, paid: PaidReply) -> None:
+        if self._journal is not None:
+            self.replies[key] = paid
+            self._write("reply", key=key, usage=paid.usage.to_dict(), limit=paid.max_tokens, reply=paid.reply)
+
+    def gap(self, key: str, message: str) -> None:
+        """The search went on without this run, so a resumed one must too."""
+        self.gaps.add(key)
+        self._write("gap", key=key, message=message)
+
+    def result(self, key: str, result: Result, workflow: Workflow, task: Task, cost: float | None) -> None:
+        """Store a result and its training label. Storing it again does nothing."""
+        with self._lock:
+            if key in self.results and key not in self._unlabelled:
+                return
+            self.results[key] = result
+            self._unlabelled.discard(key)
+            self._write("result", key=key, **{**result._asdict(), "usage": result.usage.to_dict()})
+            if self._journal is not None and result.score is not None:
+                run = (self._identity or {}).get("method", "search")
+                self._journal.write(workflow, task, result.score, cost=cost, run=run)
+
+    def close(self) -> None:
+        if self._journal is not None:
+            self._journal.close()
+
+    def _write(self, kind: str, **fields: Any) -> None:
+        if self._journal is not None:
+            self._journal.log.append({"type": kind, **fields})
+
+    def _load(self, records: list[dict[str, Any]]) -> None:
+        unsettled: dict[str, Usage] = {}
+        last_result = ""
+        for record in records:
+            kind = record.get("type")
+            if kind in ("request", "failure", "reply"):
+                key, usage = record["key"], Usage(**record["usage"])
+                self.spent_before += usage
+                if kind == "request":
+                    unsettled[key] = usage
+                else:
+                    self.spent_before -= unsettled.pop(key, Usage())
+                if kind == "reply":
+                    self.replies[key] = PaidReply(Reply(*record["reply"]), record["limit"], usage)
+            elif kind == "result":
+                last_result, usage = record["key"], Usage(**record["usage"])
+                self.results[last_result] = Result(record["score"], record["answer"], record["error"], usage)
+                if record["score"] is not None:
+                    self._unlabelled.add(last_result)
+            elif kind == "outcome":
+                self._unlabelled.discard(last_result)
+            elif kind == "gap":
+                self.gaps.add(record["key"])
+            elif kind == "search":
+                self._identity = record["identity"]
