@@ -1,0 +1,44 @@
+"""AgentXRay's settings, and the calls that they imply."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from flowodds.errors import InputError
+from flowodds_search.loop import require_at_least
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the paper's.
+
+    Attributes:
+        depth, width: L, the most steps in a chain, and M, the most children of a node.
+        colouring: stop widening the most promising nodes, so that the search goes deeper.
+        beta: the quantile of node scores above which a node is red. Higher means fewer reds.
+        good_enough: a descent ends at a node whose output is more similar than this.
+        drafts: with a scorer, the continuations that are estimated before one is run.
+    """
+
+    iterations: int = 20
+    depth: int = 6
+    width: int = 16
+    colouring: bool = True
+    beta: float = 0.5
+    good_enough: float = 0.8
+    drafts: int = 24
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_at_least(self, iterations=1, depth=1, width=1, beta=0, good_enough=0, drafts=1, seed=0)
+        if self.beta > 1:
+            raise InputError(f"beta must be between 0 and 1, not {self.beta}")
+
+    @property
+    def final_runs(self) -> int:
+        return max(2, self.iterations // 4)
+
+    def estimate_calls(self, tasks: int, held_out: int, with_scorer: bool) -> tuple[int, int]:
+        """From one call for each run of a chain, to one for each step. Retries are extra."""
+        runs = self.iterations + held_out + with_scorer * self.final_runs
+        return runs, runs * self.depth

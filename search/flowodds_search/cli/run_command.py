@@ -1,0 +1,78 @@
+"""`flowodds run`."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import flowodds
+from flowodds import Task, load_tasks
+from flowodds.cli.messages import counted, say
+from flowodds.escaping import json_line
+from flowodds_search.agentxray.similarity import SIMILARITY
+from flowodds_search.cli import options as shared
+from flowodds_search.errors import SearchStopped
+from flowodds_search.graders import GRADERS, Grader
+from flowodds_search.output import read_manifest
+from flowodds_search.winners import load_winner, run_winner
+
+
+@click.command(
+    params=[
+        click.Argument(["folder"], type=shared.PATH),
+        *shared.SHARED,
+        shared.OPERATORS,
+        shared.TOOLS,
+        shared.option(
+            "--journal", "A file of paid replies, so that the same command resumes.", type=shared.PATH
+        ),
+    ]
+)
+def run(**options: Any) -> None:
+    """Run a search's winner on new tasks.
+
+    Prints a JSON line per task. Tasks that have references are graded as they were in the search.
+    """
+    winner = load_winner(
+        options["folder"],
+        scorer=options["scorer"] and flowodds.Scorer.load(options["scorer"]),
+        operators=shared.own(options, "operators", ()),
+        tools=shared.own(options, "tools", None),
+    )
+    tasks = load_tasks(options["tasks"], field=options["task_field"])
+    grader = shared.chosen_grader(options) or _saved_grader(options["folder"], tasks)
+    scores, finished, exit_code = [], 0, 1
+    with shared.open_session(options, options["journal"]) as session:
+        try:
+            for task, result in zip(tasks, run_winner(session, winner, tasks, grader=grader), strict=True):
+                line: dict[str, Any] = {
+                    "id": task.id,
+                    "answer": None,
+                    "outage": session.caller.last_failure or True,
+                }
+                if result is not None:
+                    finished += 1
+                    scores += [] if result.score is None else [result.score]
+                    line = {
+                        "id": task.id,
+                        "answer": result.answer,
+                        "score": result.score,
+                        "error": result.error,
+                    }
+                    line |= result.usage.to_dict()
+                click.echo(json_line(line))
+        except SearchStopped as stop:
+            say(f"Ended early: {stop}")
+            exit_code = shared.EXIT_CODES[stop.reason] or 1
+    say(f"Ran {finished:,} of {counted(len(tasks), 'task')}: {shared.describe_usage(session.spent)}")
+    if scores:
+        say(f"Measured score: {statistics.fmean(scores):.1%}")
+    raise SystemExit(0 if finished == len(tasks) else exit_code)
+
+
+def _saved_grader(folder: str, tasks: Sequence[Task]) -> Grader | None:
+    grader = {**GRADERS, SIMILARITY.name: SIMILARITY}.get(str(read_manifest(folder)[1].get("grader")))
+    return grader if grader and not any(grader.problem(task) for task in tasks) else None
