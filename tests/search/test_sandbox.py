@@ -1,0 +1,106 @@
+import dataclasses
+import time
+
+import pytest
+
+from flowodds_search import Sandbox
+from flowodds_search.errors import Outage, SandboxUnavailable, WorkflowFailure
+from flowodds_search.sandbox import bubblewrap
+
+needs_bubblewrap = pytest.mark.skipif(not Sandbox().isolated, reason="bubblewrap is not usable here")
+
+
+@pytest.fixture
+def no_bubblewrap(monkeypatch):
+    monkeypatch.setattr(bubblewrap, "find", lambda size: "bubblewrap is not installed")
+
+
+@pytest.fixture(params=[pytest.param("isolated", marks=needs_bubblewrap), "unisolated"])
+def box(request):
+    if request.param == "unisolated":
+        request.getfixturevalue("no_bubblewrap")
+    return Sandbox(allow_unisolated=True, memory_mb=256, scratch_mb=4)
+
+
+def forward(body):
+    return "def forward(self, taskInfo):\n" + "".join(f"    {line}\n" for line in body.splitlines())
+
+
+ASK = "LLMAgentBase(['answer'], 'Agent')([taskInfo], 'Solve it.')[0]"
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("data = bytearray(2**30)", "MemoryError"),
+        ("while True: print('x' * 9999)", "wrote more than"),
+        ("return 'x' * 10**7", "wrote more than"),
+        ("import os\nif os.fork() == 0: os._exit(0)", "PermissionError|BlockingIOError"),
+        ("import subprocess, sys\nsubprocess.run([sys.executable, '-V'])", "PermissionError|BlockingIOError"),
+        ("open('big', 'wb').write(bytes(2**23))", "OSError"),
+        ("import os\nos._exit(0)", "without a result"),
+        ("raise SystemExit(0)", "SystemExit"),
+        ("return 1 / 0", r"ZeroDivisionError.*\(line 2\)"),
+        ("pass", "returned None"),
+        (f"while True: {ASK}", "more than 50 LLM calls"),
+    ],
+)
+def test_misbehaving_code_fails_alone(box, body, error):
+    with pytest.raises(WorkflowFailure, match=error):
+        box.run_workflow(forward(body), "task", lambda request: {"answer": "1"})
+
+
+@pytest.mark.parametrize("code", ["while True: pass", "import time; time.sleep(60)"])
+def test_endless_code_is_stopped(box, code):
+    assert dataclasses.replace(box, seconds=0.2).run_program(code).error == "ran for more than 0.2 s"
+
+
+def test_waiting_for_the_llm_is_not_the_workflows_time(sandbox):
+    def slowly(request):
+        time.sleep(1.2)
+        return {"answer": request["inputs"][0][2]}
+
+    assert (
+        dataclasses.replace(sandbox, seconds=1).run_workflow(forward(f"return {ASK}"), "é" * 10**5, slowly)
+        == "é" * 10**5
+    )
+
+
+def test_the_environment_holds_no_keys(box, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-key")
+    seen = box.run_program("import os", expression="dict(os.environ)").value
+    assert "HOME" in seen
+    assert "sk-made-up-key" not in seen
+
+
+def test_each_run_gets_an_empty_scratch_folder_and_may_use_threads(box):
+    code = "import os, threading\nseen = os.path.exists('note')\nthreading.Thread(target=int).start()\nopen('note', 'w')"
+    assert [box.run_program(code, expression="seen").value for _ in range(2)] == ["False", "False"]
+
+
+def test_a_workflow_cannot_turn_an_outage_into_an_answer(sandbox):
+    def fail(request):
+        raise Outage("down")
+
+    with pytest.raises(Outage):
+        sandbox.run_workflow(forward(f"try: {ASK}\nexcept BaseException: return 'guess'"), "task", fail)
+
+
+def test_a_sandbox_that_cannot_start_is_an_outage(no_bubblewrap, sandbox, monkeypatch, tmp_path):
+    monkeypatch.setattr(bubblewrap, "interpreter", lambda: str(tmp_path / "missing"))
+    with pytest.raises(Outage, match="did not start"):
+        sandbox.run_program("pass")
+
+
+def test_without_bubblewrap_code_runs_only_on_request(no_bubblewrap):
+    with pytest.raises(SandboxUnavailable, match="--allow-unisolated"):
+        Sandbox().run_program("pass")
+
+
+def test_only_bubblewrap_hides_files_and_the_network(box, server, tmp_path):
+    (tmp_path / "private.txt").write_text("private")
+    read = box.run_program(f"open({str(tmp_path / 'private.txt')!r})")
+    connect = box.run_program(
+        f"import socket\nsocket.create_connection(('127.0.0.1', {server.server_port}), 2)"
+    )
+    assert (read.error is not None, connect.error is not None) == (box.isolated, box.isolated)
