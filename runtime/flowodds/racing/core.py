@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from flowodds.errors import InputError
-from flowodds.racing.allocation import Allocator
+from flowodds.racing.allocation import Allocator, Situation
 from flowodds.racing.journal import Journal
 from flowodds.racing.ledger import Budget, Memory, price, require_amount
 from flowodds.racing.prior import Prior, check_prior, predict_prior
@@ -53,8 +53,8 @@ class AskTell:
         self._confidence = None if confidence is None else require_confidence(confidence)
         self._tolerance = require_amount(tolerance, "the tolerance")
         self._scorer, self._model, self._cost = scorer, model, cost
-        self._standings = Standings(len(self.tasks), seed)
-        self._allocator = Allocator(self._standings.belief, self._top, self._repeats, seed)
+        self._standings = Standings(len(self.tasks))
+        self._allocator = Allocator(self._standings.belief, len(self.tasks), self._repeats, seed)
         self._typical_costs = np.zeros(0)
         self._pending: dict[Trial, None] = {}
         self._failed: dict[int, list[int]] = {}
@@ -165,6 +165,11 @@ class AskTell:
         with self._lock:
             return self._standings.beats(self._index(challenger), self._index(incumbent), margin)
 
+    def expected_scores(self, candidate: int) -> np.ndarray:
+        """The score now expected of a candidate on each task, whether or not it has run there."""
+        with self._lock:
+            return self._standings.belief.expected_scores(self._index(candidate))
+
     def result(self) -> RaceResult:
         """The standings now. Call it at any time."""
         with self._lock:
@@ -178,7 +183,7 @@ class AskTell:
                 evaluations=self._budget.evaluations,
                 reason=self._reason,
                 confidence=standings.confidence(leaders, self._tolerance),
-                trust=standings.belief.trust,
+                trust=standings.trust(),
                 cause=standings.outages.cause if self._reason == "outage" else None,
             )
 
@@ -224,15 +229,17 @@ class AskTell:
             rivals &= np.isin(np.arange(len(rivals)), among)
         if rivals.sum() == 1 and among is not None and len(set(among)) > 1:
             return self._stop("confident")
-        busy = {candidate: tasks * self._repeats for candidate, tasks in self._failed.items() if tasks}
+        if self._cost is None and room < 1:
+            return self._stop("budget")
+        pending: dict[int, list[int]] = {}
         for trial in self._pending:
-            busy.setdefault(trial.candidate_index, []).append(trial.task_index)
-        affordable = rivals & (self._typical_costs <= room if self._cost is None else True)
+            pending.setdefault(trial.candidate_index, []).append(trial.task_index)
+        costs = None if self._cost is None else self._typical_costs
+        situation = Situation(rivals, self._top if among is None else 1, pending, self._failed, costs)
+        affordable = rivals.copy()
         for allowed, bad_tasks in self._options(affordable):
             while allowed.any():
-                pair = self._allocator.choose(
-                    rivals, allowed, busy, bad_tasks, self._typical_costs, room, among is not None
-                )
+                pair = self._allocator.choose(situation, allowed, bad_tasks)
                 if pair is None:
                     break
                 candidate, task = pair
@@ -260,7 +267,7 @@ class AskTell:
         yield allowed, outages.bad_tasks
 
     def _issue(self, candidate: int, task: int, amount: float) -> Trial:
-        repeat = int(self._standings.belief.counts[candidate, task])
+        repeat = self._standings.belief.cells.read(candidate, task)[0]
         repeat += sum((t.candidate_index, t.task_index) == (candidate, task) for t in self._pending)
         trial = Trial(self.candidates[candidate], self.tasks[task], candidate, task, repeat, amount)
         self._pending[trial] = None
@@ -286,7 +293,8 @@ class AskTell:
         return bool(self._standings.belief.measurements.any())
 
     def _is_confident(self) -> bool:
-        if self._confidence is None:
+        # Checking takes a full fit, so it is done as often as the belief is refitted anyway.
+        if self._confidence is None or not self._standings.belief.refit_due:
             return False
         leaders = self._standings.leaders(self._top)
         measured = self._standings.belief.measurements[leaders].all()

@@ -66,7 +66,7 @@ class RaceResult:
         spent: the budget used, outages and earlier sittings of a journaled race included.
         evaluations: the number of evaluations paid for.
         confidence: the probability that no other candidate beats one in `top` by over the tolerance.
-        trust: the fitted slope of measured on predicted quality: 1 as promised, 0 useless, below 0 reversed.
+        trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
     """

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from flowodds.racing.belief import Belief
+from flowodds.racing.model.belief import Belief
 from flowodds.racing.outages import OutageWatch
 from flowodds.racing.prior import CheckedPrior
 from flowodds.racing.records import Estimate, Status
+
+# In a larger field, only this many of the closest rivals are simulated.
+MOST_RIVALS = 512
 
 
 class Standings:
     """The belief, with who is still allowed to win."""
 
-    def __init__(self, tasks: int, seed: int) -> None:
-        self.belief = Belief(tasks, seed)
+    def __init__(self, tasks: int) -> None:
+        self.belief = Belief(tasks)
         self.outages = OutageWatch()
-        self._broken = np.zeros(0, bool)
 
     def add(self, prior: CheckedPrior) -> None:
         self.belief.add(prior)
-        self._broken = np.append(self._broken, prior.broken)
 
     def observe(self, candidate: int, task: int, score: float) -> None:
         self.belief.observe(candidate, task, score)
@@ -28,9 +29,11 @@ class Standings:
 
     def eligible(self) -> np.ndarray:
         """A mask of the candidates that may win. Broken ones race only when there are no others."""
-        standing = np.ones(len(self._broken), bool)
-        standing[list(self.outages.set_aside)] = False
-        sound = standing & ~self._broken
+        broken = self.belief.hints.broken
+        standing = np.ones(len(broken), bool)
+        if self.outages.set_aside:
+            standing[list(self.outages.set_aside)] = False
+        sound = standing & ~broken
         return sound if sound.any() else standing
 
     def leaders(self, count: int) -> list[int]:
@@ -38,7 +41,9 @@ class Standings:
         measured = self.belief.measurements > 0
         eligible = self.eligible()
         eligible[[index for index in self.outages.counts if not measured[index]]] = False
-        order = np.lexsort((-self.belief.summary()[0], ~measured))
+        if not eligible.any():
+            return []
+        order = np.lexsort((-self.belief.summary().means, ~measured))
         return order[eligible[order]][:count].tolist()
 
     def confidence(self, leaders: list[int], tolerance: float) -> float:
@@ -49,7 +54,11 @@ class Standings:
         others[leaders] = False
         if not others.any():
             return 1.0
-        draws = self.belief.draws(np.concatenate([leaders, np.flatnonzero(others)]))
+        summary, rivals = self.belief.summary(), np.flatnonzero(others)
+        line = summary.means[leaders].min() + tolerance
+        threats = (summary.means[rivals] - line) / summary.deviations[rivals]
+        nearest = rivals[np.argsort(-threats, kind="stable")[:MOST_RIVALS]]
+        draws = summary.draws(np.concatenate([leaders, nearest]))
         lead = draws[:, : len(leaders)].min(axis=1) - draws[:, len(leaders) :].max(axis=1)
         return float(np.mean(lead >= -tolerance))
 
@@ -59,15 +68,20 @@ class Standings:
             return 0.0
         if not eligible[incumbent]:
             return 1.0
-        draws = self.belief.draws(np.array([challenger, incumbent]))
+        draws = self.belief.summary().draws(np.array([challenger, incumbent]))
         return float(np.mean(draws[:, 0] - draws[:, 1] > margin))
+
+    def trust(self) -> float | None:
+        return self.belief.summary().outlook.fit.trust if len(self.belief.totals) else None
 
     def estimates(self, indexes: range | list[int]) -> tuple[Estimate, ...]:
         belief, eligible = self.belief, self.eligible()
-        summary = np.column_stack(belief.summary())
+        if not len(indexes):
+            return ()
+        summary = np.column_stack([belief.summary().means, *belief.summary().intervals])
         found = []
         for index in indexes:
-            count, predicted = int(belief.measurements[index]), float(belief.predicted[index])
+            count, predicted = int(belief.measurements[index]), float(belief.hints.predicted[index])
             status: Status = "racing"
             if not eligible[index]:
                 status = "set aside" if index in self.outages.set_aside else "broken"

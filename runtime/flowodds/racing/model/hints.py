@@ -1,0 +1,64 @@
+"""The predictions given for every candidate so far, in the form that the priors use."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from flowodds.errors import InputError
+from flowodds.racing.model.response import logit
+from flowodds.racing.prior import CheckedPrior
+
+
+class Hints:
+    """NaN, or a row of zeros in `embeddings`, marks a candidate that came without that prediction."""
+
+    def __init__(self, tasks: int) -> None:
+        self.predicted = np.zeros(0)
+        self.uncertainty = np.zeros(0)
+        self.broken = np.zeros(0, bool)
+        self.embeddings: np.ndarray | None = None
+        self.task_rows = 0
+        self._task_totals = np.zeros(tasks)
+        self._odds: list[np.ndarray | None] = []
+
+    def add(self, prior: CheckedPrior) -> None:
+        self._add_embeddings(prior)
+        unknown = np.full(prior.count, np.nan)
+        odds = prior.odds
+        self.predicted = np.append(self.predicted, unknown if odds is None else odds.mean(axis=1))
+        self.uncertainty = np.append(
+            self.uncertainty, unknown if prior.uncertainty is None else prior.uncertainty
+        )
+        self.broken = np.append(self.broken, prior.broken)
+        if odds is None or odds.shape[1] == 1:
+            self._odds.extend([None] * prior.count)
+            return
+        self._odds.extend(odds.astype(np.float16))
+        self._task_totals += (~prior.broken).astype(np.float32) @ odds
+        self.task_rows += int((~prior.broken).sum())
+
+    def task_logits(self) -> np.ndarray | None:
+        """Each task's predicted ease, averaged over the candidates."""
+        if not self.task_rows:
+            return None
+        return logit((self._task_totals / self.task_rows).clip(0, 1), 2e-3)
+
+    def affinity(self, candidate: int) -> np.ndarray:
+        """By how much each task is predicted to suit this candidate more than it suits the others."""
+        odds = self._odds[candidate]
+        if odds is None or not self.task_rows:
+            return np.zeros(len(self._task_totals))
+        excess = odds - self._task_totals / self.task_rows
+        return excess - excess.mean()
+
+    def _add_embeddings(self, prior: CheckedPrior) -> None:
+        known, new = self.embeddings, prior.embeddings
+        if known is None:
+            if new is None:
+                return
+            known = np.zeros((len(self.predicted), new.shape[1]), np.float32)
+        if new is None:
+            new = np.zeros((prior.count, known.shape[1]), np.float32)
+        if new.shape[1] != known.shape[1]:
+            raise InputError(f"the prior's embeddings have {new.shape[1]} columns, not {known.shape[1]}")
+        self.embeddings = np.vstack([known, new])

@@ -1,0 +1,64 @@
+"""Means, intervals and joint draws of the candidates' mean scores."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from flowodds.racing.model.cells import Cells
+from flowodds.racing.model.outlook import Outlook
+from flowodds.racing.model.response import ABILITY, REFINE, softmax
+
+Z_90 = 1.645
+DRAWS = 1000
+# The model leaves out that candidates come in families. This widening makes up for it in replays.
+CAUTION = 1.2
+MIX_DOUBT = 3.0
+_WIDTHS = np.log(np.gradient(ABILITY))
+_FINE_WIDTHS = np.log(np.gradient(ABILITY @ REFINE))
+
+
+class Summary:
+    def __init__(self, outlook: Outlook, cells: Cells) -> None:
+        self.outlook, self._cells = outlook, cells
+        self._weights = softmax((np.log(outlook.abilities) - _WIDTHS) @ REFINE + _FINE_WIDTHS)
+        self._curves = outlook.curves @ REFINE
+        self.means = (self._weights * self._curves).sum(axis=1).clip(0, 1)
+        steps = np.gradient(self._curves, axis=1)
+        self._scatter = outlook.quirks + (self._weights * steps**2).sum(axis=1) / 12
+        gaps = self._curves - self.means[:, None]
+        self.deviations = np.sqrt((self._weights * gaps**2).sum(axis=1) + self._scatter)
+
+    @cached_property
+    def intervals(self) -> tuple[np.ndarray, np.ndarray]:
+        """90% intervals. Unlike comparisons, they include the doubt about how hard the tasks are."""
+        cumulative = self._weights.cumsum(axis=1)
+        rows = np.arange(len(self.means))
+        below = self.means - self._curves[rows, (cumulative < 0.05).sum(axis=1)]
+        above = self._curves[rows, (cumulative < 0.95).sum(axis=1)] - self.means
+        rest = Z_90**2 * (self._scatter + self._task_doubt())
+        low = self.means - CAUTION * np.sqrt(below**2 + rest)
+        high = self.means + CAUTION * np.sqrt(above**2 + rest)
+        return low.clip(0, 1), high.clip(0, 1)
+
+    def draws(self, candidates: np.ndarray) -> np.ndarray:
+        """[draws, candidates], for comparing them. The same state always gives the same draws."""
+        rng = np.random.default_rng(0)
+        count = len(candidates)
+        # Stacking the rows' cumulative sums lets one search invert them all.
+        cumulative = (self._weights[candidates].cumsum(axis=1) + np.arange(count)[:, None]).ravel()
+        levels = (np.arange(DRAWS) + 0.5) / DRAWS + np.arange(count)[:, None]
+        values = self._curves[candidates].ravel()[np.searchsorted(cumulative, levels)]
+        noise = rng.standard_normal((count, DRAWS)) * np.sqrt(self._scatter[candidates, None])
+        means = self.means[candidates, None]
+        return (means + CAUTION * (rng.permuted(values, axis=1) + noise - means)).T
+
+    def _task_doubt(self) -> np.ndarray:
+        """The variance that tasks a candidate has not met add to its mean, alone and through their mix."""
+        cells, mystery = self._cells, self.outlook.mystery
+        known = self.outlook.fit.known(cells.counts)
+        alone = mystery.sum() - np.bincount(cells.candidates, known * mystery[cells.tasks], len(self.means))
+        unseen = np.bincount(cells.tasks, minlength=len(mystery)) == 0
+        together = np.sqrt(mystery[unseen]).sum() ** 2 / (np.count_nonzero(~unseen) + MIX_DOUBT)
+        return (alone + together) / len(mystery) ** 2

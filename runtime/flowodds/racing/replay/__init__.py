@@ -1,0 +1,1 @@
+"""Replays recorded outcomes, to show what a race would have saved."""
