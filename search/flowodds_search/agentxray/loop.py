@@ -12,12 +12,12 @@ import numpy as np
 from flowodds import Task
 from flowodds.racing import Prior
 from flowodds_search.agentxray.chain import CODE_FORMAT, Agent, Chain, ChainProgram
-from flowodds_search.agentxray.guide import Guide, Plan, Steps
+from flowodds_search.agentxray.guide import Guide, Steps, known_prefix
 from flowodds_search.agentxray.primitives import Primitives
 from flowodds_search.agentxray.project import parse_project
 from flowodds_search.agentxray.settings import Settings
 from flowodds_search.agentxray.similarity import SIMILARITY, recorded_output
-from flowodds_search.agentxray.tree import Tree, TreeNode
+from flowodds_search.agentxray.tree import Tree
 from flowodds_search.budget import Usage
 from flowodds_search.contest import RacedEvaluation
 from flowodds_search.graders import Grader, as_grader
@@ -26,6 +26,8 @@ from flowodds_search.receipts import Result
 from flowodds_search.session import Job, Session
 
 _FINALISTS = 3
+# Outputs are built on for only so long, or the search would fit one example.
+_REUSE_ITERATIONS = 5
 
 
 def search(
@@ -65,7 +67,9 @@ class AgentXRay(Loop):
             self.session.budget.caps.require_price(agent.model or self._model)
         if Chain((*tree.agents, *tree.tools)).runs_code:
             self.session.sandbox.require()
-        self._executed: dict[Steps, list[tuple[int, float]]] = {}
+        self._executed: dict[Steps, list[float]] = {}
+        self._latest: dict[Steps, tuple[int, tuple[Result, ...]]] = {}
+        self._rows = itertools.cycle(range(len(self.tasks)))
         self._raced: tuple[Chain, float] | None = None
         self._guide = None
         if self.scorer is not None:
@@ -98,14 +102,16 @@ class AgentXRay(Loop):
 
     def _grow(self) -> None:
         for iteration in range(self.settings.iterations):
+            if iteration % _REUSE_ITERATIONS == 0:
+                self._latest.clear()
             self._iterate(iteration)
             self.checkpoint(f"iteration {iteration + 1}")
 
     def _iterate(self, iteration: int) -> None:
         """An outage ends the iteration with nothing backed up."""
-        path = self._tree.descend()
-        plan = None if path[-1].terminal else self._plan(path[-1])
-        steps = path[-1].steps + ((plan.step, *plan.rollout) if plan else ())
+        descent, guide = self._tree.descend(), self._guide
+        plan = guide.plan(descent, list(self._executed), self._latest) if guide else self._tree.plan(descent)
+        path, steps = plan.path, plan.path[-1].steps + plan.new_steps
         reward, depth = 0.0, 0
         for depth, result in enumerate(self._execute(steps, iteration), 1):
             if result is None:
@@ -114,39 +120,44 @@ class AgentXRay(Loop):
             is_known = depth < len(path)
             if result.error is not None or (is_known and reward > self.settings.good_enough):
                 break
-        if plan and depth >= len(path):
-            path.append(self._tree.expand(path[-1], plan.step))
+        if depth >= len(path):
+            path.append(self._tree.expand(path[-1], plan.new_steps[0]))
         if result and result.error is not None:
             if depth < len(path):
                 path[depth].terminal = True
-        elif plan and depth == len(steps):
+        elif depth == len(steps):
             reward = min(max(reward + plan.expected_gain, 0.0), 1.0)
         for node in path[: depth + 1]:
             node.visits += 1
             node.total += reward
 
-    def _plan(self, node: TreeNode) -> Plan:
-        if self._guide:
-            return self._guide.plan(node, list(self._executed))
-        return Plan(self._tree.next_step(node), self._tree.rollout(self.settings.depth - len(node.steps) - 1))
-
     def _execute(self, steps: Steps, iteration: int) -> Iterator[Result | None]:
-        """The result after each step. A step runs only when the caller asks for it."""
-        row = iteration % len(self.tasks)
-        task, output, cost = self.tasks[row], "", 0.0
-        for depth in range(1, len(steps) + 1):
-            chain = self._chain(steps[:depth])
-            if not chain.steps:
-                yield Result(0.0, "", None, Usage())
-                continue
-            program = ChainProgram(chain, chain.workflow(self._model), len(chain.steps) - 1, output)
-            (result,) = self.session.measure([Job(program, task, f"{iteration} {depth}", cost)], self.grader)
+        """The result after each step. A step runs only when the caller asks for it.
+
+        A guided search picks up from the latest run of the longest known prefix, on that run's task.
+        """
+        known = known_prefix(steps, self._latest) if self._guide else ()
+        row, trail = self._latest[known] if known else (next(self._rows), ())
+        yield from trail
+        for depth in range(len(trail) + 1, len(steps) + 1):
+            result = self._run_step(self._chain(steps[:depth]), row, trail, f"{iteration} {depth}")
             if result is not None:
-                output, cost = result.answer, cost + result.usage.dollars
-                self._executed.setdefault(chain.steps, []).append((row, result.score))
-                if self._guide:
-                    self._guide.observe(chain.steps, task, result.score)
+                trail = (*trail, result)
+                if all(r.error is None and r.score <= self.settings.good_enough for r in trail):
+                    self._latest[steps[:depth]] = row, trail
             yield result
+
+    def _run_step(self, chain: Chain, row: int, trail: Sequence[Result], sample: str) -> Result | None:
+        if not chain.steps:
+            return Result(0.0, "", None, Usage())
+        previous, cost = trail[-1].answer if trail else "", sum(result.usage.dollars for result in trail)
+        program = ChainProgram(chain, chain.workflow(self._model), len(chain.steps) - 1, previous)
+        (result,) = self.session.measure([Job(program, self.tasks[row], sample, cost)], self.grader)
+        if result is not None:
+            self._executed.setdefault(chain.steps, []).append(result.score)
+            if self._guide:
+                self._guide.observe(chain.steps, self.tasks[row], result.score)
+        return result
 
     def _chain(self, steps: Steps) -> Chain:
         """Leading tools have nothing to look at, and are dropped."""
@@ -154,9 +165,7 @@ class AgentXRay(Loop):
         return Chain(kept, self._format, self._toolbox)
 
     def _best_executed(self) -> tuple[Chain, float]:
-        means = {
-            steps: statistics.fmean(score for _, score in runs) for steps, runs in self._executed.items()
-        }
+        means = {steps: statistics.fmean(scores) for steps, scores in self._executed.items()}
         steps = max(means, key=means.__getitem__)
         return self._chain(steps), means[steps]
 

@@ -26,7 +26,7 @@ class Settings:
     colouring: bool = True
     beta: float = 0.5
     good_enough: float = 0.8
-    drafts: int = 24
+    drafts: int = 48
     seed: int = 0
 
     def __post_init__(self) -> None:

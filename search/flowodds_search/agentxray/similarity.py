@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections import Counter
@@ -16,11 +17,13 @@ from flowodds_search.replies import FENCE
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
 # With two documents, the smoothed inverse frequency of a word that only one of them has.
 _UNSHARED_WEIGHT = 1 + math.log(1.5)
+# Every step of a chain is compared with the same recorded output.
+_parse_recorded = functools.lru_cache(32)(parse_project)
 
 
 def similarity(output: str, recorded: str) -> float:
     """SFE when both are Python, 0 when code was wanted and none was written, otherwise TF-IDF cosine."""
-    if (wanted := parse_project(recorded)) is not None:
+    if (wanted := _parse_recorded(recorded)) is not None:
         if (written := parse_project(output)) is not None:
             return sfe(written, wanted)
         if not FENCE.search(output):

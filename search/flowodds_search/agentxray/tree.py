@@ -6,6 +6,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from flowodds_search.agentxray.chain import Agent, Step
 from flowodds_search.agentxray.settings import Settings
@@ -30,6 +31,14 @@ class TreeNode:
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+class Plan(NamedTuple):
+    """One iteration: down `path`, then a new child and its rollout. `expected_gain` replaces a skipped one."""
+
+    path: list[TreeNode]
+    new_steps: tuple[Step, ...]
+    expected_gain: float = 0.0
 
 
 class Tree:
@@ -65,18 +74,18 @@ class Tree:
             path.append(max(node.children, key=lambda child: _upper_bound(child, node)))
         return path
 
+    def plan(self, path: list[TreeNode]) -> Plan:
+        node = path[-1]
+        room = self._settings.depth - len(node.steps) - 1
+        return Plan(path, () if node.terminal else (self.next_step(node), *self.rollout(room)))
+
     def has_room(self, node: TreeNode) -> bool:
         return len(node.children) < min(self._settings.width, len(self.agents) + len(self.tools))
 
-    def untried(self, node: TreeNode) -> tuple[list[Agent], list[str]]:
-        tried = {child.steps[-1] for child in node.children}
-        return [agent for agent in self.agents if agent not in tried], [
-            t for t in self.tools if t not in tried
-        ]
-
     def next_step(self, node: TreeNode) -> Step:
         """An agent, then a tool, then agents up to their quota, then tools."""
-        agents, tools = self.untried(node)
+        tried = {child.steps[-1] for child in node.children}
+        agents, tools = [a for a in self.agents if a not in tried], [t for t in self.tools if t not in tried]
         is_quota_full = len(self.agents) - len(agents) >= max(1, int(_AGENT_SHARE * self._settings.width))
         wants_tool = len(node.children) == 1 or is_quota_full or not agents
         return self._random.choice(tools) if wants_tool and tools else self._random.choice(agents)
