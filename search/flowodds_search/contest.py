@@ -107,6 +107,9 @@ class RacedEvaluation:
     def standings(self) -> list[Standing]:
         return [Standing(estimate.mean, estimate.measurements) for estimate in self._race.result().estimates]
 
+    def beats(self, challenger: int, incumbent: int) -> float:
+        return self._race.beats(challenger, incumbent)
+
     def best(self) -> int | None:
         """Always a candidate that has been measured."""
         result = self._race.result()

@@ -26,17 +26,19 @@ HELD_OUT_CAP_SHARE = 0.2
 _LAST_RACE_CAP_SHARE = 0.1
 
 
-class Winner(Protocol):
-    """What a search returns, and `flowodds run` executes."""
-
-    @property
-    def name(self) -> str: ...
-
+class Runnable(Protocol):
     @property
     def runs_code(self) -> bool: ...
 
     def programs(self, tasks: Sequence[Task], model: str) -> Sequence[Program]:
         """What to run on each task, given the executor's name."""
+
+
+class Winner(Runnable, Protocol):
+    """What a search returns, and `flowodds run` executes."""
+
+    @property
+    def name(self) -> str: ...
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Write any files, and return the fields for winner.json."""
@@ -133,7 +135,7 @@ class Loop:
             winner, score = best
             self.curve.append(Point(self.session.progress.calls, score, winner))
             self.session.report(
-                f"{self.session.progress.calls:>7,} calls  {step}: {winner.name} ({score:.1%})"
+                f"{self.session.progress.calls:>7,} calls  {step}: {winner.name} (estimate {score:.1%})"
             )
 
     def train_then_race(self, train: Callable[[], None], race: Callable[[], None]) -> None:
@@ -200,7 +202,7 @@ def identity_of(
     }
 
 
-def jobs_for(winner: Winner, tasks: Sequence[Task], session: Session) -> list[Job]:
+def jobs_for(winner: Runnable, tasks: Sequence[Task], session: Session) -> list[Job]:
     programs = winner.programs(tasks, session.executor.name) if tasks else []
     return [Job(program, task) for program, task in zip(programs, tasks, strict=True)]
 

@@ -108,7 +108,7 @@ def _plot(result: SearchResult, path: Path) -> None:
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
     calls, scores = [point.calls for point in result.curve], [100 * point.score for point in result.curve]
-    axes.step(calls, scores, ".-", where="post", label="best so far, estimated on the search's tasks")
+    axes.step(calls, scores, ".-", where="post", label="the search's own estimate, on its own tasks")
     for label, measured in (("winner", result.held_out), ("adapted", result.adapted_held_out)):
         if measured is not None and measured.mean is not None:
             spread = 100 * (measured.to_dict()["standard_error"] or 0)

@@ -189,6 +189,7 @@ class Session:
     def _execute(self, key: str, job: Job, grader: Grader | None) -> Result:
         result = self.receipts.results.get(key)
         if result is None:
+            self.caller.raise_if_halted()
             run = Run(key, self.executor, self.caller, self.sandbox)
             try:
                 answer, error = job.program.run(visible_part(job.task), run), None

@@ -15,7 +15,7 @@ from flowodds_search.agentxray import Chain
 from flowodds_search.agentxray.primitives import with_own_tools
 from flowodds_search.agentxray.tools import Tool
 from flowodds_search.graders import Grader, as_grader
-from flowodds_search.loop import Winner, identity_of, jobs_for
+from flowodds_search.loop import Runnable, Winner, identity_of, jobs_for
 from flowodds_search.output import read_manifest
 from flowodds_search.raas import Operator, Policy
 from flowodds_search.receipts import Result
@@ -47,7 +47,7 @@ def load_winner(
 
 def run_winner(
     session: Session,
-    winner: Winner,
+    winner: Runnable,
     tasks: Sequence[Task | str],
     *,
     grader: Grader | Callable[[str, Task], float] | str | None = None,

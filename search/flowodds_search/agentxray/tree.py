@@ -34,7 +34,7 @@ class TreeNode:
 
 
 class Plan(NamedTuple):
-    """One iteration: down `path`, then a new child and its rollout. `expected_gain` replaces a skipped one."""
+    """Down `path`, then a new child and its rollout. `expected_gain` replaces a skipped rollout."""
 
     path: list[TreeNode]
     new_steps: tuple[Step, ...]

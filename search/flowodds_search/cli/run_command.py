@@ -12,10 +12,12 @@ import flowodds
 from flowodds import Task, load_tasks
 from flowodds.cli.messages import counted, say
 from flowodds.escaping import json_line
+from flowodds_search.adaptflow import Adapting, Design
 from flowodds_search.agentxray.similarity import SIMILARITY
 from flowodds_search.cli import options as shared
 from flowodds_search.errors import SearchStopped
 from flowodds_search.graders import GRADERS, Grader
+from flowodds_search.loop import Runnable
 from flowodds_search.output import read_manifest
 from flowodds_search.winners import load_winner, run_winner
 
@@ -24,6 +26,8 @@ from flowodds_search.winners import load_winner, run_winner
     params=[
         click.Argument(["folder"], type=shared.PATH),
         *shared.SHARED,
+        shared.flag("--adapt", "First specialise an AdaptFlow winner to each cluster of the tasks."),
+        *shared.OPTIMIZER,
         shared.OPERATORS,
         shared.TOOLS,
         shared.option(
@@ -36,9 +40,10 @@ def run(**options: Any) -> None:
 
     Prints a JSON line per task. Tasks that have references are graded as they were in the search.
     """
-    winner = load_winner(
+    scorer = flowodds.Scorer.load(options["scorer"]) if options["scorer"] or options["adapt"] else None
+    winner: Runnable = load_winner(
         options["folder"],
-        scorer=options["scorer"] and flowodds.Scorer.load(options["scorer"]),
+        scorer=scorer,
         operators=shared.own(options, "operators", ()),
         tools=shared.own(options, "tools", None),
     )
@@ -46,6 +51,10 @@ def run(**options: Any) -> None:
     grader = shared.chosen_grader(options) or _saved_grader(options["folder"], tasks)
     scores, finished, exit_code = [], 0, 1
     with shared.open_session(options, options["journal"]) as session:
+        if options["adapt"]:
+            if not isinstance(winner, Design):
+                raise click.UsageError("--adapt works on AdaptFlow winners only.")
+            winner = Adapting(winner, session, scorer)
         try:
             for task, result in zip(tasks, run_winner(session, winner, tasks, grader=grader), strict=True):
                 line: dict[str, Any] = {

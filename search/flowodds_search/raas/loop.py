@@ -27,6 +27,7 @@ from flowodds_search.session import Job, Session
 from flowodds_search.surrogate import Surrogate
 
 _CHECKPOINTS_PER_PASS = 4
+_VETO_CONFIDENCE = 0.85
 
 
 def search(
@@ -205,7 +206,7 @@ class Raas(Loop):
         return self.settings.call_weight + self.settings.cost_weight * used.dollars / max(used.calls, 1)
 
     def _choose_policy(self) -> None:
-        """Race one sample per query against the best of several, so that measurements have the last word."""
+        """Take the best of several samples per query, unless a race shows that one sample does better."""
         shortlist = Shortlist(
             self.settings.shortlist, self._features, self._surrogate.weights, self._cost_per_call()
         )
@@ -231,4 +232,6 @@ class Raas(Loop):
         try:
             race.run(runs)
         finally:
-            self._policy = policies[race.best() or 0]
+            # So short a race is noisy, and choosing by its leader alone would be near a coin toss.
+            is_vetoed = not race.standings()[1].runs or race.beats(0, 1) >= _VETO_CONFIDENCE
+            self._policy = policies[0 if is_vetoed else 1]

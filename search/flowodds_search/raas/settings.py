@@ -26,7 +26,7 @@ class Settings:
         exact: use the exact log-probability of draws without replacement.
         execute: with a scorer, how many of each cohort really run.
         shortlist: with a scorer, a second way to answer is to draw this many and run the most promising.
-            A last race decides between the two. 1 turns it off.
+            A last race can veto it. 1 turns it off.
     """
 
     domain: str | None = None
@@ -45,7 +45,7 @@ class Settings:
     learning_rate: float = 0.01
     exact: bool = False
     execute: int = 2
-    shortlist: int = 5
+    shortlist: int = 8
     seed: int = 0
 
     def __post_init__(self) -> None:

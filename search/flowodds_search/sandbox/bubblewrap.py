@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import shutil
-import site
 import subprocess
 import sys
 
@@ -19,7 +18,8 @@ def interpreter() -> str:
 
 
 def package_folders() -> list[str]:
-    folders = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+    """Installed packages, but not editable ones, which are the user's own files."""
+    folders = [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages")]
     return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
 
 
