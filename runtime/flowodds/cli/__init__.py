@@ -104,3 +104,5 @@ def _print_version(ctx: click.Context, parameter: click.Parameter, wanted: bool)
 )
 def main() -> None:
     """Predict whether an LLM agent workflow will solve a task, without running it."""
+    # onnxruntime otherwise reports to Microsoft from the moment it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +61,7 @@ def check(paths: tuple[str, ...], format_: str, mermaid: bool) -> None:
 
 def _write_diagram(workflow: Workflow, findings: Sequence[Finding], out: TextIO, *, first: bool) -> None:
     """Findings go to standard error, so that the output is Mermaid alone."""
-    name = terminal_text(workflow.id).replace("%", "")  # %%{...}%% would be a directive.
+    name = re.sub(r"[%<>]", "_", terminal_text(workflow.id))  # Even in a comment, %%{...}%% is a directive.
     out.write(("" if first else "\n") + f"{to_mermaid(workflow).rstrip()}\n    %% workflow {name}\n")
     for finding in findings:
         say(_explain(workflow, finding))

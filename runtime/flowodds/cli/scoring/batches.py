@@ -43,10 +43,10 @@ class Job:
     scorer_path: str | None = None
     device: str = "auto"
 
-    def load_scorer(self, *, threads: int | None = None) -> Scorer:
+    def load_scorer(self) -> Scorer:
         from flowodds.scorer import Scorer
 
-        return Scorer.load(self.scorer_path, device=self.device, threads=threads)
+        return Scorer.load(self.scorer_path, device=self.device, threads=1)
 
     def score(self, scorer: Scorer, batch: Batch) -> BatchResult:
         prediction = scorer.predict(batch, self.tasks, model=self.model)

@@ -30,7 +30,7 @@ def score_locally(
     job: Job, batches: Iterator[Batch], workers: int | None
 ) -> Generator[tuple[Batch, BatchResult], None, None]:
     """Yield each batch with its result, in order. Only a few batches are in memory at a time."""
-    scorer = job.load_scorer(threads=1 if workers == 1 else None)
+    scorer = job.load_scorer()
     if workers is None:
         ahead = list(islice(batches, _BATCHES_WORTH_WORKERS))
         is_worthwhile = len(ahead) == _BATCHES_WORTH_WORKERS and scorer.device == "cpu"
@@ -75,7 +75,7 @@ def _start_worker(job: Job) -> None:
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and stops the pool.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _worker = job, job.load_scorer(threads=1)
+    _worker = job, job.load_scorer()
 
 
 def _exit_with_parent() -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import pickle
+import sys
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +31,7 @@ class ScoringActor:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._scorer = job.load_scorer(threads=1)
+        self._scorer = job.load_scorer()
 
     def __call__(self, rows: Any) -> Any:
         batches = (pickle.loads(payload) for payload in rows["batch"].to_pylist())
@@ -41,8 +43,30 @@ def score_on_ray(
     job: Job, batches: Iterator[Batch], workers: int | None, address: str | None
 ) -> Generator[tuple[Batch, BatchResult], None, None]:
     """Yield each batch with its result, in order. Ray scores a batch again if its actor dies."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address is None:
         os.environ.update(_LOCAL_RAY_ENVIRONMENT)
+    with _stdout_on_stderr():
+        yield from _run(job, batches, workers, address)
+
+
+@contextmanager
+def _stdout_on_stderr() -> Iterator[None]:
+    """Ray logs to standard output, from C++ too, and the ranking is about to go there."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _run(
+    job: Job, batches: Iterator[Batch], workers: int | None, address: str | None
+) -> Iterator[tuple[Batch, BatchResult]]:
     try:
         import pyarrow
         import ray
@@ -50,7 +74,7 @@ def score_on_ray(
     except ImportError:
         raise MissingExtraError("--engine ray", "ray") from None
     # A damaged model folder is one clear line here, and a wall of retries in an actor.
-    replace(job, device="cpu").load_scorer(threads=1)
+    replace(job, device="cpu").load_scorer()
     _quieten(ray)
     try:
         ray.init(
@@ -110,8 +134,6 @@ def _score_blocks(
         batch_format="pyarrow",
         num_cpus=1,
         num_gpus=gpus,
-        max_restarts=-1,
-        max_task_retries=3,
     )
     for row in scored.iter_rows():
         yield row["number"], pickle.loads(row["result"])
