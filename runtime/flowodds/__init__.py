@@ -3,7 +3,8 @@
 from flowodds.checks import check
 from flowodds.racing import CandidateCrash, Race, race
 from flowodds.readers import load, load_tasks
+from flowodds.scorer import Scorer
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
-__all__ = ["CandidateCrash", "Race", "Task", "Workflow", "check", "load", "load_tasks", "race"]
+__all__ = ["CandidateCrash", "Race", "Scorer", "Task", "Workflow", "check", "load", "load_tasks", "race"]

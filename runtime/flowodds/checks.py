@@ -82,10 +82,10 @@ def _judge(trace: Trace, result: Result) -> tuple[str, str] | None:
 
 
 def _lost_inputs(trace: Trace) -> Iterator[Finding]:
-    """Ignored inputs, where they leave the answering call with no earlier reply or without the task."""
+    """Ignored inputs, where they leave the answering call with no earlier reply at all."""
     for index in sorted(trace.returned):
         call = trace.calls[index]
-        if call.dropped and call.odds > _LIKELY and len({source < 0 for source, _ in call.inputs}) < 2:
+        if call.dropped and call.odds > _LIKELY and all(source < 0 for source, _ in call.inputs):
             remedy = "join lists with +" if call.dropped[0] == "list" else "pass the Info, not its .content"
             message = (
                 f"an input of type {call.dropped[0]} is silently ignored, as it is not an Info; {remedy}"

@@ -1,0 +1,39 @@
+"""What a prompt asks for, from its wording. A few broad cues carry over between runs better than words do."""
+
+import re
+from functools import lru_cache
+
+_WORD = re.compile(r"[a-z]+")
+_CUES = {
+    "reason": "step steps think reasoning stepwise carefully",
+    "solve": "solve solving compute calculate calculation calculations",
+    "terse": "only concise concisely brief short shortest without single just exact",
+    "verbose": "detailed explain explanation comprehensive thorough elaborate justify justification",
+    "number": "number numerical numeric integer digits",
+    "format": "format formatted formatting extract",
+    "boxed": "boxed",
+    "final": "final",
+    "answer": "answer",
+    "review": "review verify check validate critique evaluate feedback assess",
+    "revise": "refine revise improve correct fix adjust reflect",
+    "keep": "unchanged original",
+    "select": "select choose best vote consensus majority consistent",
+    "merge": "synthesize combine integrate aggregate merge consolidate",
+    "several": "multiple different diverse various alternative three list",
+    "restate": "rephrase simplify translate summarize summary restate",
+    "plan": "plan decompose break identify principles analyze",
+    "insight": "insights perspectives context contextual cultural creative",
+    "code": "code python function",
+    "confidence": "confidence score",
+}
+_CUE_OF = {word: cue for cue, words in _CUES.items() for word in words.split()}
+_READ_CHARACTERS = 2000
+
+
+def cues(prompt: str) -> tuple[str, ...]:
+    return _cues(prompt[:_READ_CHARACTERS])
+
+
+@lru_cache(maxsize=256)
+def _cues(prompt: str) -> tuple[str, ...]:
+    return tuple(sorted({_CUE_OF[word] for word in _CUE_OF.keys() & _WORD.findall(prompt.lower())}))

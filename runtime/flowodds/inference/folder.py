@@ -1,0 +1,96 @@
+"""The model folder: a manifest, and the files whose checksums it lists."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import flowodds_models
+from flowodds.errors import ModelError
+from flowodds.features import Featurizer
+from flowodds.features.text import TextEncoder, TokenTable
+from flowodds.inference.device import Device
+from flowodds.inference.transformer import TransformerEncoder
+
+# The version covers the features too: a change to facts, cues or hashing needs a new one, and code
+# that still computes the old features for old folders.
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+MODEL_CARD = "MODEL_CARD.md"
+GRAPHS = ("workflow.onnx", "task.onnx", "head.onnx")
+
+
+def locate(path: str | os.PathLike[str] | None) -> Path:
+    return Path(flowodds_models.__file__).parent / "standard" if path is None else Path(path)
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def write_manifest(folder: Path, **details: Any) -> None:
+    """The card is left out of the checksums, so that its owner can add to it."""
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.is_file() and file.name not in (MANIFEST, MODEL_CARD)
+    ]
+    checksums = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
+    manifest = {"format": "flowodds-model", "version": FORMAT_VERSION, **details, "sha256": checksums}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest, after checking every file against it."""
+    file = folder / MANIFEST
+    if not file.is_file():
+        cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise ModelError(f"{folder} is not a model folder: {cause}")
+    try:
+        manifest = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise ModelError(f"{file} is damaged: {error}") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != "flowodds-model":
+        raise ModelError(f"{file} is not the manifest of a flowodds model")
+    if manifest.get("version") != FORMAT_VERSION:
+        raise ModelError(
+            f"{file} has format version {manifest.get('version')!r}, "
+            f"and this release reads version {FORMAT_VERSION}: upgrade flowodds"
+        )
+    checksums = manifest.get("sha256")
+    if not isinstance(checksums, dict) or not checksums.keys() >= {
+        *GRAPHS,
+        "memory.npz",
+        "text/tokenizer.json",
+    }:
+        raise ModelError(f"{file} is damaged: its list of checksums is incomplete")
+    for name, expected in checksums.items():
+        if not (folder / name).is_file():
+            raise ModelError(f"{folder / name} is missing: copy or install the model again")
+        if checksum(folder / name) != expected:
+            raise ModelError(f"{folder / name} is damaged (wrong checksum): copy or install the model again")
+    return manifest
+
+
+def load_featurizer(folder: Path, device: Device) -> Featurizer:
+    """Code is read by the text encoder, unless the folder has one for code."""
+    text = load_encoder(folder / "text", device)
+    return Featurizer(text, load_encoder(folder / "code", device) if (folder / "code").is_dir() else text)
+
+
+def save_featurizer(featurizer: Featurizer, folder: Path) -> None:
+    (folder / "text").mkdir()
+    featurizer.text.save(folder / "text")
+    if featurizer.code is not featurizer.text:
+        (folder / "code").mkdir()
+        featurizer.code.save(folder / "code")
+
+
+def load_encoder(folder: Path, device: Device) -> TextEncoder:
+    if (folder / TokenTable.TABLE_FILE).is_file():
+        return TokenTable.load(folder)
+    return TransformerEncoder(folder, device)

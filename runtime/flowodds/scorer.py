@@ -1,0 +1,199 @@
+"""Predict how workflows will do on tasks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flowodds.errors import InputError
+from flowodds.features.text import Floats
+from flowodds.findings import Finding
+from flowodds.inference.device import Device
+from flowodds.inference.engine import EncodedTask, EncodedWorkflow, Engine
+from flowodds.inference.folder import locate
+from flowodds.inference.memory import Flags, task_looks, unit_rows
+from flowodds.task import Task, as_task
+from flowodds.workflow import Workflow
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Everything the model says about W workflows and T tasks. None of it is measured.
+
+    Attributes:
+        odds: [W, T]; 0 for a workflow with an error.
+        uncertainty: [W]; the standard deviation of a workflow's mean score relative to its rivals. It leaves
+            out the general level, which depends on the executing LLM.
+        unfamiliar_workflows, unfamiliar_tasks: [W] and [T]; unlike the training data, so trust the odds less.
+        embeddings: [W, D] unit rows.
+    """
+
+    odds: Floats
+    uncertainty: Floats
+    unfamiliar_workflows: Flags
+    unfamiliar_tasks: Flags
+    findings: list[tuple[Finding, ...]]
+    llm_calls: list[tuple[int, int]]
+    embeddings: Floats
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A workflow with its predicted mean score.
+
+    `index` is its place in the input. `unfamiliar` says that it, or most of the tasks, are unlike the
+    training data.
+    """
+
+    workflow: Workflow
+    index: int
+    score: float
+    findings: tuple[Finding, ...]
+    uncertainty: float
+    unfamiliar: bool
+    llm_calls: tuple[int, int]
+
+
+class Scorer:
+    """A loaded model. Threads can share one, and a pickled one loads its folder again in the new process.
+
+    `model` arguments name the LLM that executes the workflows and nodes that name none.
+    """
+
+    def __init__(self, folder: Path | None, device: str, threads: int | None) -> None:
+        self._arguments = (folder, device, threads)
+        self._engine = Engine(locate(folder), Device(device, threads))
+        self._embedding_size = self._engine.manifest.get("embedding_size")
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str] | None = None, *, device: str = "auto", threads: int | None = None
+    ) -> Scorer:
+        """Open a model folder, or the shipped model.
+
+        Args:
+            device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
+            threads: for onnxruntime on the CPU. The default is one.
+        """
+        return cls(None if path is None else Path(path).absolute(), device, threads)
+
+    @property
+    def device(self) -> str:
+        """The device in use: "cpu" or "cuda"."""
+        return self._engine.device.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def score(
+        self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
+    ) -> Floats:
+        """The predicted odds of each workflow on each task, as float32 [workflows, tasks]."""
+        return self.predict(workflows, tasks, model=model).odds
+
+    def rank(
+        self,
+        workflows: Iterable[Workflow],
+        tasks: Iterable[Task | str],
+        *,
+        top: int | None = None,
+        model: str | None = None,
+    ) -> list[Ranked]:
+        """Workflows by predicted mean score, best first. Ties keep their order."""
+        candidates, tasks = _workflow_list(workflows), _listed(tasks, "tasks")
+        if not tasks:
+            raise InputError("ranking needs at least one task")
+        if top is not None and top < 0:
+            raise InputError(f"top must not be negative, but is {top}")
+        prediction = self.predict(candidates, tasks, model=model)
+        scores = prediction.odds.mean(axis=1, dtype=np.float64)
+        strange_tasks = bool(prediction.unfamiliar_tasks.mean() > 0.5)
+        return [
+            Ranked(
+                candidates[index],
+                index,
+                float(scores[index]),
+                prediction.findings[index],
+                float(prediction.uncertainty[index]),
+                strange_tasks or bool(prediction.unfamiliar_workflows[index]),
+                prediction.llm_calls[index],
+            )
+            for index in np.argsort(-scores, kind="stable")[:top].tolist()
+        ]
+
+    def predict(
+        self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
+    ) -> Prediction:
+        """The odds together with their uncertainty, findings and embeddings."""
+        if not isinstance(model, str | None):
+            raise InputError(f"model must be the name of an LLM, not {type(model).__name__}")
+        candidates, encoded_tasks = _workflow_list(workflows), self._encode_tasks(tasks)
+        distinct = list({workflow.key: workflow for workflow in candidates}.values())
+        odds = np.zeros((len(distinct), len(encoded_tasks)), np.float32)
+        uncertainty = np.zeros(len(distinct), np.float32)
+        encoded: dict[int, EncodedWorkflow] = {}
+        placed_tasks = self._engine.place_tasks(encoded_tasks)
+        for batch in self._engine.workflows(distinct, model):
+            encoded.update(zip(batch.places, batch.workflows, strict=True))
+            if placed_tasks:
+                batch_odds, member_logits = self._engine.score(batch, placed_tasks)
+                batch_odds[[_has_error(workflow.findings) for workflow in batch.workflows]] = 0
+                odds[batch.places] = batch_odds
+                noise = np.array([workflow.noise for workflow in batch.workflows])
+                uncertainty[batch.places] = score_uncertainty(batch_odds, member_logits, noise)
+        place_of = {workflow.key: place for place, workflow in enumerate(distinct)}
+        places = [place_of[workflow.key] for workflow in candidates]
+        ordered = [encoded[place] for place in places]
+        states = np.array([workflow.state[: self._embedding_size] for workflow in ordered], np.float32)
+        return Prediction(
+            odds=odds if len(distinct) == len(candidates) else odds[places],
+            uncertainty=uncertainty[places],
+            unfamiliar_workflows=np.array([workflow.unfamiliar for workflow in ordered], bool),
+            unfamiliar_tasks=np.array([task.unfamiliar for task in encoded_tasks], bool),
+            findings=[workflow.findings for workflow in ordered],
+            llm_calls=[workflow.llm_calls for workflow in ordered],
+            embeddings=unit_rows(states.reshape(len(ordered), self._embedding_size or 0)),
+        )
+
+    def embed(self, workflows: Iterable[Workflow]) -> Floats:
+        """Unit rows that are close for workflows which the model expects to behave alike."""
+        return self.predict(workflows, []).embeddings
+
+    def embed_tasks(self, tasks: Iterable[Task | str]) -> Floats:
+        """Unit rows that are close for tasks with similar wording."""
+        rows = [task.features for task in self._encode_tasks(tasks)]
+        return task_looks(np.array(rows) if rows else self._engine.featurizer.tasks([]))
+
+    def _encode_tasks(self, tasks: Iterable[Task | str]) -> list[EncodedTask]:
+        return self._engine.tasks([as_task(task).text for task in _listed(tasks, "tasks")])
+
+
+def score_uncertainty(odds: Floats, member_logits: Floats, noise: Floats) -> Floats:
+    """Add the ensemble's disagreement to the usual held-out error, and carry it from logits to scores."""
+    return np.sqrt(member_logits.var(axis=1) + noise**2) * (odds * (1 - odds)).mean(axis=1)
+
+
+def _has_error(findings: Sequence[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def _listed(values: Iterable[Any], name: str) -> list[Any]:
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, not a single {type(values).__name__}")
+    return list(values)
+
+
+def _workflow_list(workflows: Iterable[Workflow]) -> list[Workflow]:
+    listed = _listed(workflows, "workflows")
+    for index, workflow in enumerate(listed):
+        if not isinstance(workflow, Workflow):
+            raise InputError(
+                f"workflows[{index}] is a {type(workflow).__name__}: "
+                "make it a Workflow with Workflow.from_code, Workflow.from_dict or load"
+            )
+    return listed

@@ -1,0 +1,142 @@
+"""Train a whole model, from scratch or on top of an earlier one."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from flowodds.errors import DeviceError, InputError
+from flowodds_training import linear
+from flowodds_training.checkpoints import Checkpoints
+from flowodds_training.examples import SPLITS, Examples, Mask
+from flowodds_training.model import Model
+from flowodds_training.network import Ensemble, Sizes
+from flowodds_training.pretraining import pretrain
+from flowodds_training.recipe import Recipe
+from flowodds_training.remembering import empty_memory, measure_noise, remember
+from flowodds_training.supervised import Objective, seed_epoch, train_member
+
+_VALIDATION_SHARE = 0.1
+_FAMILIES_TO_SPLIT_BY = 10
+_ROWS_TO_SPLIT_BY = 40
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise DeviceError("device 'cuda' cannot be used: torch sees no GPU; install a CUDA build of torch")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def fit(
+    examples: Examples,
+    recipe: Recipe,
+    *,
+    start: Model | None = None,
+    encoder: Mapping[str, torch.Tensor] | None = None,
+    unlabelled: Examples | None = None,
+    device: torch.device | None = None,
+    checkpoint_folder: Path | None = None,
+) -> Model:
+    """Train on `examples`.
+
+    Args:
+        start: a model to fine-tune; it is left unchanged.
+        encoder: pretrained weights, which take the place of the recipe's own pretraining.
+        unlabelled: whose workflows to pretrain on, if more than those of `examples`.
+    """
+    device = device or choose_device()
+    # The runtime scores a certain error as 0 by rule, so the network need not learn to.
+    examples = examples.subset(~examples.broken[examples.pair_workflow])
+    if len(examples.rows) < 2:
+        raise InputError("training needs outcomes for at least two workflows without errors")
+    given = {**(encoder or {}), **(start.network.state_dict() if start else {})}
+    checkpoints = Checkpoints(checkpoint_folder, _fingerprint(examples, recipe, given))
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        if start is None:
+            model = _new_model(examples, recipe, device)
+            if encoder is None and recipe.pretrain_epochs:
+                workflows = np.unique((examples if unlabelled is None else unlabelled).pair_workflow)
+                encoder = pretrain(
+                    [examples.features[i] for i in workflows], recipe, device, checkpoints
+                ).state_dict()
+            for index in range(recipe.members if encoder else 0):
+                model.network.member(index).encoder.load_state_dict(encoder or {})
+        else:
+            model = Model(copy.deepcopy(start.network).to(device), start.memory)
+        validations = _train_members(model, examples, recipe, checkpoints)
+
+    pairs = (examples, examples.pair_workflow, examples.pair_task)
+    if recipe.linear_share:
+        linear.fit_linear_model(model.network, examples)
+    _round_to_stored_precision(model.network)
+    logits, member_logits = model.logits(*pairs)
+    offsets = (
+        linear.fit_level(model.network, examples, logits) if recipe.offsets else np.zeros(len(examples.tasks))
+    )
+    _round_to_stored_precision(model.network)
+    held_out = [(examples.subset(part), member_logits[part, i]) for i, part in enumerate(validations)]
+    model.memory = measure_noise(remember(model.memory, examples, offsets), held_out)
+    return model
+
+
+def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Model:
+    families = linear.task_families(examples)
+    first = examples.features[0]
+    seed_epoch([recipe.seed])
+    count = int(families.max()) + 1 if recipe.linear_share or recipe.offsets else 1
+    network = Ensemble(Sizes(len(first.prompts), len(first.code), count), recipe).to(device)
+    linear.fit_gates(network, examples, families)
+    return Model(network, empty_memory(examples))
+
+
+def _train_members(model: Model, examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> list[Mask]:
+    device = model.network.task_level.device
+    validations = [_validation_part(examples, recipe.seed, index) for index in range(recipe.members)]
+    with tqdm(
+        total=recipe.members * recipe.epochs, desc="Training", unit="epoch", disable=None, leave=False
+    ) as bar:
+        for index, part in enumerate(validations):
+
+            def report(epoch: int, loss: float, done: int = index * recipe.epochs) -> None:
+                bar.set_postfix_str(f"validation {loss:.4f}", refresh=False)
+                bar.update(done + epoch - bar.n)
+
+            training = Objective(examples, ~part, recipe, device)
+            validation = Objective(examples, part, recipe, device) if part.any() else None
+            member, seed = model.network.member(index), [recipe.seed, index]
+            train_member(member, training, validation, seed, checkpoints, f"member-{index}", report)
+    return validations
+
+
+def _validation_part(examples: Examples, seed: int, member: int) -> Mask:
+    """The data's own validation split, or else a tenth of its families or rows: another one per member."""
+    marked = examples.pair_split == SPLITS.index("val")
+    if marked.any() and not marked.all():
+        return marked
+    families = np.unique([run.family for run in examples.runs], return_inverse=True)[1][examples.pair_run]
+    for keys, needed in ((families, _FAMILIES_TO_SPLIT_BY), (examples.pair_row, _ROWS_TO_SPLIT_BY)):
+        distinct = np.random.default_rng(seed).permutation(np.unique(keys))
+        if len(distinct) >= needed:
+            parts = np.array_split(distinct, round(1 / _VALIDATION_SHARE))
+            return np.isin(keys, parts[member % len(parts)])
+    return np.zeros(len(examples), bool)
+
+
+def _round_to_stored_precision(network: Ensemble) -> None:
+    """Weights are stored as float16. Rounding now keeps the stored, exported and evaluated models one model."""
+    network.load_state_dict({name: tensor.half().float() for name, tensor in network.state_dict().items()})
+
+
+def _fingerprint(examples: Examples, recipe: Recipe, weights: Mapping[str, torch.Tensor]) -> str:
+    hasher = hashlib.sha256(repr((recipe, [workflow.key for workflow in examples.workflows])).encode())
+    arrays = [examples.pair_workflow, examples.pair_run, examples.pair_task, examples.pair_label]
+    arrays += [examples.task_features, *(features.context for features in examples.features)]
+    for array in [*arrays, *(tensor.cpu().numpy() for tensor in weights.values())]:
+        hasher.update(array.tobytes())
+    return hasher.hexdigest()

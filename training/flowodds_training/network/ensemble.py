@@ -1,0 +1,93 @@
+"""The whole model: its members, a linear model over facts and n-grams, and the general level."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from flowodds.features.facts import WORKFLOW_NUMBERS
+from flowodds.features.featurizer import TASK_NUMBERS
+from flowodds.features.hashing import CONTEXT_SIZE, FACT_BUCKETS, NGRAM_BUCKETS
+from flowodds_training.network.member import Inputs, Member, bag
+from flowodds_training.recipe import Recipe
+
+
+class Sizes(NamedTuple):
+    text: int
+    code: int
+    families: int  # of tasks
+
+
+class Ensemble(nn.Module):
+    """logit = (1 - share) * mean of members + share * linear model + level.
+
+    The linear model and the level have one shared column of weights and one per task family, which a
+    task's `gates` mix. They are buffers, because they are solved for and not trained by gradient.
+    """
+
+    family_weights: Tensor
+    fact_weights: Tensor
+    ngram_weights: Tensor
+    number_weights: Tensor
+    context_level: Tensor
+    task_level: Tensor
+
+    def __init__(self, sizes: Sizes, recipe: Recipe) -> None:
+        super().__init__()
+        self.sizes, self.recipe = sizes, recipe
+        self.members = nn.ModuleList(Member(sizes.text, sizes.code, recipe) for _ in range(recipe.members))
+        self.embedding_size = recipe.members * recipe.width
+        task_size, columns = sizes.text + TASK_NUMBERS, 1 + sizes.families
+        shapes = {
+            "family_weights": (task_size + 1, sizes.families),
+            "fact_weights": (FACT_BUCKETS, columns),
+            "ngram_weights": (NGRAM_BUCKETS, 1),
+            "number_weights": (WORKFLOW_NUMBERS, columns),
+            "context_level": (CONTEXT_SIZE, columns),
+            "task_level": (task_size + columns,),
+        }
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
+
+    def member(self, index: int) -> Member:
+        member = self.members[index]
+        assert isinstance(member, Member)
+        return member
+
+    def gates(self, features: Tensor) -> Tensor:
+        shares = (features @ self.family_weights[:-1] + self.family_weights[-1]).softmax(-1)
+        return torch.cat([torch.ones_like(shares[:, :1]), shares], -1)
+
+    def encode_workflows(self, inputs: Inputs) -> Tensor:
+        columns = inputs["context"] @ self.context_level
+        if self.recipe.linear_share:
+            linear = bag(self.fact_weights, inputs["fact_ids"], inputs["fact_weights"])
+            linear = linear + inputs["numbers"] @ self.number_weights
+            wording = bag(self.ngram_weights, inputs["ngram_ids"], inputs["ngram_weights"])
+            linear = torch.cat([linear[:, :1] + wording, linear[:, 1:]], -1)
+            columns = columns + self.recipe.linear_share * linear
+        members = [self.member(index).encode_workflows(inputs) for index in range(len(self.members))]
+        return torch.cat([*members, columns], -1)
+
+    def encode_tasks(self, features: Tensor, offsets: Tensor) -> Tensor:
+        gates = self.gates(features)
+        level = torch.cat([features, gates], -1) @ self.task_level[:, None] + offsets[:, None]
+        members = [self.member(index).encode_tasks(features) for index in range(len(self.members))]
+        return torch.cat([*members, gates, level], -1)
+
+    def logits(self, workflows: Tensor, tasks: Tensor) -> tuple[Tensor, Tensor]:
+        """The model's logits, and each member's along a last axis. The states broadcast against each other."""
+        width, end = self.recipe.width, self.embedding_size
+        members = torch.stack(
+            [
+                self.member(index).logits(
+                    workflows[..., start : start + width], tasks[..., start : start + width]
+                )
+                for index, start in enumerate(range(0, end, width))
+            ],
+            -1,
+        )
+        rest = (workflows[..., end:] * tasks[..., end:-1]).sum(-1) + tasks[..., -1]
+        return (1 - self.recipe.linear_share) * members.mean(-1) + rest, members

@@ -1,0 +1,131 @@
+"""Every setting that shapes a trained model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from flowodds.errors import InputError
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BACKBONES = ("gcn", "gat", "gcn2", "transformer", "dirgnn", "mlp")
+VIEWS = ("graph", "code", "prompt")
+NODE_VIEWS = ("prompts", "operators", "calls")
+_CHOICES = {
+    "backbone": BACKBONES,
+    "views": VIEWS,
+    "node_views": NODE_VIEWS,
+    "keep_best": ("loss", "accuracy"),
+}
+_MAY_BE_ZERO = frozenset(
+    {"static_dimension", "dropout", "weight_decay", "pretrain_epochs", "ranking_weight", "linear_share"}
+    | {"averaging", "seed", "patience"}
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the shipped model's. docs/training.md describes each setting."""
+
+    text_model: str = MINILM
+    code_model: str | None = None
+    trust_remote_code: bool = False
+    static_dimension: int = 128
+
+    views: tuple[str, ...] = VIEWS
+    node_views: tuple[str, ...] = NODE_VIEWS
+    backbone: str = "gcn"
+    width: int = 48
+    heads: int = 2
+    graph_layers: int = 2
+    mlp_layers: int = 2
+    project_views: bool = True
+    facts: bool = True
+    members: int = 5
+    linear_share: float = 0.5
+    offsets: bool = True
+
+    pretrain_epochs: int = 2
+    epochs: int = 12
+    patience: int = 3
+    keep_best: str = "loss"
+    batch_size: int = 64
+    tasks_per_row: int = 32
+    every_pair: bool = False
+    ranking_weight: float = 1.0
+    learning_rate: float = 3e-3
+    weight_decay: float = 1e-4
+    dropout: float = 0.2
+    averaging: float = 0.99
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in _CHOICES:
+                given, allowed = set(value) if isinstance(value, tuple) else {value}, _CHOICES[field.name]
+                if not given or not given <= set(allowed):
+                    raise InputError(f"{field.name} must be among {', '.join(allowed)}, not {value!r}")
+            elif type(value) in (int, float) and not (
+                value > 0 or (value == 0 and field.name in _MAY_BE_ZERO)
+            ):
+                raise InputError(f"{field.name} cannot be {value}")
+        if self.width % self.heads:
+            raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        if max(self.dropout, self.averaging, self.linear_share) >= 1:
+            raise InputError("dropout, averaging and linear_share must be below 1")
+
+    def changed(self, settings: Mapping[str, Any]) -> Recipe:
+        """A copy with these settings, given as values, JSON values or command-line text."""
+        known = {field.name: field.default for field in fields(self)}
+        changes = {}
+        for name, value in settings.items():
+            if name not in known:
+                raise InputError(f"there is no setting {name!r}; the settings are {', '.join(known)}")
+            try:
+                changes[name] = _convert(value, known[name])
+            except (KeyError, TypeError, ValueError):
+                raise InputError(f"{name} takes a value like {known[name]!r}, not {value!r}") from None
+        return replace(self, **changes)
+
+
+def _convert(value: Any, default: Any) -> Any:
+    if isinstance(default, tuple):
+        return tuple(value.split(",") if isinstance(value, str) else value)
+    if isinstance(default, bool):
+        return {"true": True, "false": False}[str(value).lower()]
+    return value if default is None else type(default)(value)
+
+
+_PAPER = Recipe(
+    code_model="nomic-ai/CodeRankEmbed",
+    static_dimension=0,
+    width=512,
+    heads=8,
+    mlp_layers=3,
+    facts=False,
+    members=1,
+    linear_share=0.0,
+    offsets=False,
+    pretrain_epochs=0,
+    epochs=200,
+    patience=0,
+    keep_best="accuracy",
+    batch_size=512,
+    tasks_per_row=1,
+    every_pair=True,
+    ranking_weight=0.0,
+    learning_rate=1e-4,
+    weight_decay=5e-4,
+    dropout=0.5,
+    averaging=0.0,
+    seed=1,
+)
+_SINGLE_GRAPH = replace(_PAPER, code_model=None, views=("graph",), node_views=("prompts",))
+PRESETS = {
+    "standard": Recipe(),
+    "paper": _PAPER,
+    "single-graph": _SINGLE_GRAPH,
+    "mlp": replace(_SINGLE_GRAPH, views=("prompt",)),
+}

@@ -1,0 +1,92 @@
+"""Build a model's memory of its training data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+
+from flowodds.features.hashing import DIALECTS
+from flowodds.features.text import Floats
+from flowodds.inference.memory import Memory, nearest, task_keys, task_looks, unit_rows, workflow_looks
+from flowodds_training.examples import Examples, benchmark_of, groups
+from flowodds_training.targets import Reals, soft_logit
+
+_EXAMPLES_PER_PROTOTYPE = 60
+_MAX_PROTOTYPES = 48
+_UNFAMILIAR_SHARE = 0.01
+_DEFAULT_NOISE = 1.0
+_MIN_ROWS_FOR_NOISE = 10
+
+
+def empty_memory(examples: Examples) -> Memory:
+    return Memory(
+        task_keys=np.zeros(0, np.uint64),
+        task_offsets=np.zeros(0, np.float32),
+        workflow_prototypes=workflow_looks(examples.features[:1])[:0],
+        task_prototypes=task_looks(examples.task_features[:0]),
+        thresholds=np.zeros(2, np.float32),
+        noise=np.full(len(DIALECTS), _DEFAULT_NOISE, np.float32),
+    )
+
+
+def remember(memory: Memory, examples: Examples, task_offsets: Reals) -> Memory:
+    """Add these examples to a memory. `task_offsets` adds to the offsets that it already holds."""
+    tasks = np.array(
+        [task for task in np.unique(examples.pair_task) if examples.tasks[task].text.strip()], int
+    )
+    new_keys, places = np.unique(
+        task_keys([examples.tasks[task].text for task in tasks]), return_inverse=True
+    )
+    new_offsets = np.bincount(places, task_offsets[tasks], len(new_keys)) / np.bincount(places)
+    keys, places = np.unique(np.concatenate([memory.task_keys, new_keys]), return_inverse=True)
+    offsets = np.bincount(places, np.concatenate([memory.task_offsets, new_offsets]), len(keys))
+
+    features = [examples.features[index] for index in np.unique(examples.pair_workflow)]
+    dialects = np.array([f.context[: len(DIALECTS)].argmax() for f in features])
+    used = np.unique(examples.pair_task)
+    benchmarks = np.unique([benchmark_of(examples.tasks[task]) or "" for task in used], return_inverse=True)[
+        1
+    ]
+    looks = (workflow_looks(features), task_looks(examples.task_features[used]))
+    prototypes = (
+        np.vstack([memory.workflow_prototypes, _prototypes(looks[0], dialects)]),
+        np.vstack([memory.task_prototypes, _prototypes(looks[1], benchmarks)]),
+    )
+    thresholds = [
+        np.quantile(nearest(*pair), _UNFAMILIAR_SHARE) - 1e-4 for pair in zip(looks, prototypes, strict=True)
+    ]
+    return replace(
+        memory,
+        task_keys=keys,
+        task_offsets=offsets.astype(np.float32),
+        workflow_prototypes=prototypes[0],
+        task_prototypes=prototypes[1],
+        thresholds=memory.thresholds if len(memory.task_prototypes) else np.array(thresholds, np.float32),
+    )
+
+
+def _prototypes(looks: Floats, kinds: np.ndarray) -> Floats:
+    """Cluster centres, per kind so that a small one is not swallowed by a large one."""
+    centres = []
+    for _, members in groups(kinds, np.arange(len(looks))):
+        count = min(-(-len(members) // _EXAMPLES_PER_PROTOTYPE), _MAX_PROTOTYPES)
+        centres.append(MiniBatchKMeans(count, n_init=1, random_state=0).fit(looks[members]).cluster_centers_)
+    return unit_rows(np.vstack(centres).astype(np.float32))
+
+
+def measure_noise(memory: Memory, held_out: list[tuple[Examples, Reals]]) -> Memory:
+    """From each member's validation examples and its logit for their pairs: the error within runs."""
+    errors: list[list[float]] = [[] for _ in DIALECTS]
+    for examples, logits in held_out:
+        residuals = soft_logit(examples.row_mean(examples.pair_label)) - examples.row_mean(logits)
+        for _, rows in examples.rows_by_run():
+            for row in rows if len(rows) > 2 else ():
+                dialect = examples.features[examples.row_workflow[row]].context[: len(DIALECTS)].argmax()
+                errors[dialect].append(residuals[row] - residuals[rows].mean())
+    measured = [
+        np.sqrt(np.mean(np.square(values))) if len(values) >= _MIN_ROWS_FOR_NOISE else earlier
+        for values, earlier in zip(errors, memory.noise, strict=True)
+    ]
+    return replace(memory, noise=np.array(measured, np.float32))

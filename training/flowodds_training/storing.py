@@ -1,0 +1,73 @@
+"""Write a trained model as a model folder, and read one back into torch."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors.torch import load_file, save
+
+from flowodds.errors import InputError, ModelError
+from flowodds.features import Featurizer
+from flowodds.inference.device import Device
+from flowodds.inference.folder import (
+    MANIFEST,
+    MODEL_CARD,
+    load_featurizer,
+    read_manifest,
+    save_featurizer,
+    write_manifest,
+)
+from flowodds.inference.memory import Memory
+from flowodds_training.exporting import export_graphs
+from flowodds_training.model import Model
+from flowodds_training.network import Ensemble, Sizes
+from flowodds_training.recipe import Recipe
+
+WEIGHTS = "weights.safetensors"
+
+
+def require_replaceable(folder: Path) -> None:
+    """Only an empty folder or an earlier model may be written over. Check before training, too."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    try:
+        own = {*read_manifest(folder)["sha256"], MANIFEST, MODEL_CARD}
+    except ModelError:
+        own = set()
+    if not own or any(f.is_file() and f.relative_to(folder).as_posix() not in own for f in folder.rglob("*")):
+        raise InputError(f"{folder} holds files that are not an intact model's; choose a new folder")
+
+
+def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) -> float:
+    """Export, check, and only then replace `folder`. Returns the largest difference between ONNX and torch."""
+    require_replaceable(folder)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    network = model.network
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (staged := Path(scratch) / "new").mkdir()
+        gap = export_graphs(network, featurizer, staged)
+        save_featurizer(featurizer, staged)
+        model.memory.save(staged)
+        (staged / WEIGHTS).write_bytes(
+            save({name: t.half().contiguous() for name, t in network.state_dict().items()})
+        )
+        (staged / MODEL_CARD).write_text(card, "utf-8")
+        details = {"recipe": asdict(network.recipe), "sizes": network.sizes._asdict()}
+        write_manifest(staged, embedding_size=network.embedding_size, **details)
+        if folder.exists():
+            shutil.move(folder, Path(scratch) / "old")
+        staged.rename(folder)
+    return gap
+
+
+def load_model(folder: Path) -> tuple[Model, Featurizer]:
+    manifest = read_manifest(folder)
+    if WEIGHTS not in manifest["sha256"]:
+        raise ModelError(f"{folder} has no {WEIGHTS}, so it can score but not be trained or exported")
+    network = Ensemble(Sizes(**manifest["sizes"]), Recipe().changed(manifest["recipe"]))
+    network.load_state_dict(load_file(folder / WEIGHTS))
+    return Model(network.eval(), Memory.load(folder)), load_featurizer(folder, Device("auto", None))

@@ -1,0 +1,130 @@
+"""Train one member on measured outcomes."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from flowodds_training.batches import Batch, draw_batches
+from flowodds_training.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer
+from flowodds_training.examples import Examples, Mask
+from flowodds_training.network import Member
+from flowodds_training.recipe import Recipe
+from flowodds_training.targets import merits, pair_offsets
+
+_CLEAR_GAP = 1.0  # in merit: pairs closer than this count for less in the ranking loss
+
+
+class Objective:
+    """The loss on one part of the examples. Offsets and merits come from all of them."""
+
+    def __init__(self, examples: Examples, part: Mask, recipe: Recipe, device: torch.device) -> None:
+        self.examples, self.recipe, self.device = examples.subset(part), recipe, device
+        offsets = pair_offsets(examples)[part] if recipe.offsets else np.zeros(len(self.examples))
+        self.offsets = self._tensor(offsets)
+        self.merits = self._tensor(merits(examples))
+        self.labels = self._tensor(self.examples.pair_label)
+        self.task_features = self._tensor(examples.task_features)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+
+    def __call__(self, member: Member, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss, and the accuracy at a threshold of one half."""
+        examples = self.examples
+        workflows, workflow_places = np.unique(examples.row_workflow[batch.rows], return_inverse=True)
+        tasks, task_places = np.unique(examples.pair_task[batch.pairs], return_inverse=True)
+        workflow_states = member.encode_workflows(examples.inputs(workflows, self.device))[workflow_places]
+        task_states = member.encode_tasks(self.task_features[tasks])[task_places.reshape(batch.pairs.shape)]
+        own = member.logits(workflow_states[:, None], task_states)
+        logits, labels = own + self.offsets[batch.pairs], self.labels[batch.pairs]
+        shares = self._tensor(batch.present / batch.present.sum(axis=1, keepdims=True))
+
+        by_task = (
+            functional.binary_cross_entropy_with_logits(logits, labels, reduction="none") * shares
+        ).sum(1)
+        mean_odds = (logits.sigmoid() * shares).sum(1).clamp(1e-6, 1 - 1e-6)
+        by_benchmark = functional.binary_cross_entropy(mean_odds, labels[:, 0], reduction="none")
+        loss = torch.where(self._tensor(examples.row_whole[batch.rows]) > 0, by_benchmark, by_task).mean()
+        if self.recipe.ranking_weight:
+            loss = loss + self.recipe.ranking_weight * self._ranking_loss((own * shares).sum(1), batch)
+        return loss, (((logits > 0) == (labels >= 0.5)) * shares).sum(1).mean()
+
+    def _ranking_loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        runs, merit = self.examples.row_run[batch.rows], self.merits[batch.rows]
+        rivals = self._tensor(runs[:, None] == runs)
+        # Every row counts the same, however many rivals it has in the batch.
+        weights = ((merit[:, None] - merit) / _CLEAR_GAP).clamp(0, 1) * rivals / rivals.sum(1, keepdim=True)
+        return 2 * (weights * functional.softplus(scores - scores[:, None])).sum() / len(scores)
+
+
+def train_member(
+    member: Member,
+    training: Objective,
+    validation: Objective | None,
+    seed: list[int],
+    checkpoints: Checkpoints,
+    name: str,
+    report: Callable[[int, float], None],
+) -> None:
+    """Leave in `member` the weights of its best epoch. `report` gets the epochs done and the validation loss."""
+    recipe = training.recipe
+    averaged = copy.deepcopy(member).eval()
+    optimizer = torch.optim.Adam(
+        member.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    best = copy.deepcopy(member.state_dict())
+    progress = {"epoch": 0, "steps": 0, "best_epoch": 0, "best_loss": math.inf}
+    if saved := checkpoints.load(name):
+        tensors, progress = saved
+        member.load_state_dict(tensors["current"])
+        averaged.load_state_dict(tensors["averaged"])
+        restore_optimizer(optimizer, tensors["optimizer"])
+        best = tensors["best"]
+    epoch = int(progress["epoch"])
+    while epoch < recipe.epochs and not 0 < recipe.patience <= epoch - progress["best_epoch"]:
+        random = seed_epoch([*seed, epoch])
+        member.train()
+        for batch in draw_batches(training.examples, recipe, random):
+            optimizer.zero_grad()
+            training(member, batch)[0].backward()
+            optimizer.step()
+            progress["steps"] += 1
+            _average(averaged, member, min(recipe.averaging, progress["steps"] / (progress["steps"] + 9)))
+        progress["epoch"] = epoch = epoch + 1
+        loss = -epoch if validation is None else _validate(averaged, validation)
+        if loss < progress["best_loss"]:
+            progress.update(best_epoch=epoch, best_loss=loss)
+            best = copy.deepcopy(averaged.state_dict())
+        groups = {"current": member.state_dict(), "averaged": averaged.state_dict(), "best": best}
+        checkpoints.save(name, {**groups, "optimizer": optimizer_tensors(optimizer)}, progress)
+        report(epoch, loss)
+    member.load_state_dict(best)
+    member.eval()
+
+
+def seed_epoch(seed: list[int]) -> np.random.Generator:
+    """Randomness depends only on where training stands, so a resumed run repeats an uninterrupted one."""
+    random = np.random.default_rng(seed)
+    torch.manual_seed(int(random.integers(2**62)))
+    return random
+
+
+@torch.no_grad()
+def _average(averaged: Member, member: Member, keep: float) -> None:
+    for mean, current in zip(averaged.parameters(), member.parameters(), strict=True):
+        mean.lerp_(current, 1 - keep)
+
+
+@torch.no_grad()
+def _validate(member: Member, objective: Objective) -> float:
+    batches = draw_batches(objective.examples, objective.recipe, np.random.default_rng(0))
+    results = np.array([[float(value) for value in objective(member, batch)] for batch in batches])
+    loss, accuracy = np.average(results, axis=0, weights=[len(batch.rows) for batch in batches])
+    return float(1 - accuracy if objective.recipe.keep_best == "accuracy" else loss)
