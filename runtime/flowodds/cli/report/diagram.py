@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 
 from flowodds.cli.report.markup import text
-from flowodds.graph import Edge, Node
+from flowodds.graph import Node
 from flowodds.workflow import Workflow
 
 _MAX_NODES = 60
@@ -22,10 +23,11 @@ def render_diagram(workflow: Workflow, marker: str) -> str:
     nodes = workflow.nodes[:_MAX_NODES]
     if not nodes:
         return '<p class="quiet">No steps were found.</p>'
-    ids = {node.id for node in nodes}
-    edges = [edge for edge in dict.fromkeys(workflow.edges) if ids.issuperset(edge)][:_MAX_EDGES]
-    columns: dict[int, list[str]] = defaultdict(list)
-    for id, layer in _layers([node.id for node in nodes], edges).items():
+    returned = workflow.trace.returned
+    links = (link for link in dict.fromkeys(workflow.trace.links) if max(link) < len(nodes))
+    edges = list(islice(links, _MAX_EDGES))
+    columns: dict[int, list[int]] = defaultdict(list)
+    for id, layer in _layers(range(len(nodes)), edges).items():
         columns[layer].append(id)
     rows = max(map(len, columns.values()))
     corners = {
@@ -42,7 +44,7 @@ def render_diagram(workflow: Workflow, marker: str) -> str:
             f'<path class="edge" marker-end="url(#{marker})" d="{_curve(corners[a], corners[b])}"/>'
             for a, b in edges
         ),
-        *(_box(node, corners[node.id]) for node in nodes),
+        *(_box(node, corners[at], is_returned=at in returned) for at, node in enumerate(nodes)),
     ]
     is_cut = len(workflow.nodes) > len(nodes) or len(edges) == _MAX_EDGES
     note = f'<p class="quiet">Only part of its {len(workflow.nodes):,} steps is drawn.</p>' if is_cut else ""
@@ -54,10 +56,10 @@ def render_diagram(workflow: Workflow, marker: str) -> str:
     )
 
 
-def _layers(ids: Sequence[str], edges: Sequence[Edge]) -> dict[str, int]:
+def _layers(ids: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict[int, int]:
     """Each node goes one layer after its last producer. A cycle is entered at its first listed node."""
     producers = {id: {source for source, target in edges if target == id != source} for id in ids}
-    layers: dict[str, int] = {}
+    layers: dict[int, int] = {}
     while waiting := [id for id in ids if id not in layers]:
         id = next((id for id in waiting if producers[id] <= layers.keys()), waiting[0])
         layers[id] = max((layers[source] + 1 for source in producers[id] if source in layers), default=0)
@@ -77,13 +79,20 @@ def _curve(source: Point, target: Point) -> str:
     return f"M{x1} {y1}C{x1} {max(y1, y2) + 36} {x2} {max(y1, y2) + 36} {x2} {y2}"
 
 
-def _box(node: Node, corner: Point) -> str:
+def _box(node: Node, corner: Point, *, is_returned: bool) -> str:
     x, y = corner
     prompt = " ".join(node.prompt[:400].split())
-    detail = prompt or node.role or ", ".join(node.fields) or node.model or ""
+    title = text(node.role or node.operator or node.id, 12 if node.line else 17)
+    detail = text(prompt or ", ".join(node.fields) or node.model or "", 21)
     hover = text(" | ".join(filter(None, (node.id, node.role, node.model, prompt))), 400)
+    line = (
+        f'<text x="{x + _BOX_WIDTH - 6}" y="{y + 17}" text-anchor="end">L{node.line}</text>'
+        if node.line
+        else ""
+    )
     return (
-        f'<g><title>{hover}</title><rect x="{x}" y="{y}" width="{_BOX_WIDTH}" height="{_BOX_HEIGHT}" rx="6"/>'
-        f'<text class="name" x="{x + 8}" y="{y + 17}">{text(node.operator or node.id, 19)}</text>'
-        f'<text x="{x + 8}" y="{y + 33}">{text(detail, 23)}</text></g>'
+        f'<g class="{"returned" if is_returned else "step"}"><title>{hover}</title>'
+        f'<rect x="{x}" y="{y}" width="{_BOX_WIDTH}" height="{_BOX_HEIGHT}" rx="6"/>'
+        f'<text class="name" x="{x + 8}" y="{y + 17}">{title}</text>{line}'
+        f'<text x="{x + 8}" y="{y + 33}">{detail}</text></g>'
     )

@@ -34,6 +34,8 @@ def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) 
         _table("ranking", rows, len(leaders)),
         *_frontier(ranking, len(leaders)),
         "<h2>Leading workflows</h2>",
+        '<p class="quiet">Each box is a step, with its source line. Arrows carry one step\'s output into another. '
+        "A coloured outline marks the steps whose output is returned.</p>",
         *(_leader(row, workflow) for row, workflow in leaders),
         "</body></html>",
     ]
@@ -107,7 +109,7 @@ def _leader(row: Row, workflow: Workflow) -> str:
         for f in row["findings"]
     )
     return (
-        f'<section id="rank-{row["rank"]}"><h3>{row["rank"]}. {text(row["id"])}</h3>'
+        f'<section id="rank-{row["rank"]}"><h3>#{row["rank"]} · {text(row["id"])}</h3>'
         f'<p class="quiet">{" · ".join(facts)}</p>{render_diagram(workflow, "arrow-" + str(row["rank"]))}'
         + (f"<ul>{findings}</ul>" if findings else '<p class="quiet">No findings.</p>')
         + "</section>"
