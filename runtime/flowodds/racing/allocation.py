@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,17 +12,18 @@ from flowodds.racing.model.belief import Belief
 from flowodds.racing.model.outlook import Outlook
 
 # The share of a candidate's uncertainty that the rest of the race can be expected to resolve.
-REACH = 0.72
+REACH = 0.42
 # An outcome teaches less the more a candidate already has.
-FATIGUE = 0.78
+FATIGUE = 0.75
 # A leader's outcomes serve as the yardstick for every rival.
-LEADER_BONUS = 2.5
-PAIRING_BONUS = 2.0
-OPTIMISM = 0.7
+LEADER_BONUS = 2.3
+PAIRING_BONUS = 1.5
+OPTIMISM = 0.6
 MYSTERY_PENALTY = 0.12
-SATURATION = 0.3
+SATURATION = 0.15
 REPEAT_WORTH = 0.4
-ORDER_BIAS = 0.001
+ORDER_BIAS = 0.003
+PACE = 1.1
 SHORTLIST = 128
 
 
@@ -34,6 +36,7 @@ class Situation:
         winners: how many of them are sought.
         pending, failed: by candidate, the tasks that are being run, and those that ended in an outage.
         costs: each candidate's typical cost, where costs differ.
+        remaining: how many more evaluations the race will run, or infinity if that is not known.
     """
 
     rivals: np.ndarray
@@ -41,6 +44,7 @@ class Situation:
     pending: Mapping[int, Sequence[int]]
     failed: Mapping[int, Sequence[int]]
     costs: np.ndarray | None
+    remaining: float
 
 
 class Allocator:
@@ -103,24 +107,44 @@ class Allocator:
         leaders = order[:winners]
         across = np.full(len(field), leaders[-1])
         across[leaders] = order[min(winners, len(field) - 1)]
-        gaps = (means - means[across])[:, None] + REACH * (outlook.curves[field] - means[:, None])
+        experience = self._belief.measurements[field] + 3
+        reach = np.full(len(field), REACH)
+        if situation.pending:
+            # Trials under way will settle part of the doubt, whatever their outcomes.
+            waiting = np.zeros(len(situation.rivals))
+            waiting[list(situation.pending)] = [len(tasks) for tasks in situation.pending.values()]
+            reach *= experience / (experience + waiting[field])
+            experience = experience + waiting[field]
+        gaps = (means - means[across])[:, None] + reach[:, None] * (outlook.curves[field] - means[:, None])
         gaps[leaders] *= -1
         # A softplus is close to the expected positive part of a normal variable.
-        blur = REACH * np.sqrt(outlook.quirks[field] + 1e-7) / 1.702
+        blur = reach * np.sqrt(outlook.quirks[field] + 1e-7) / 1.702
         gaps /= blur[:, None]
         softplus = np.maximum(gaps, np.log1p(np.exp(np.minimum(np.maximum(gaps, -300), 30))))
         gains = np.einsum("ca,ca->c", outlook.abilities[field], softplus) * blur
-        experience = self._belief.measurements[field] + 3
         values = gains * (1 + 1e-3 * lots) / experience**FATIGUE
+        values *= np.minimum(self._pace(situation) / np.maximum(experience - 3, 1), 1) ** 20
         values[leaders] *= LEADER_BONUS
-        if situation.pending:
-            waiting = np.zeros(len(situation.rivals))
-            waiting[list(situation.pending)] = [len(tasks) for tasks in situation.pending.values()]
-            values *= (experience / (experience + waiting[field])) ** 3
         if situation.costs is not None:
             costs = situation.costs[field]
             values /= np.maximum(costs, 0.01 * costs.mean() + 1e-30)
         return values, field[across]
+
+    def _pace(self, situation: Situation) -> float:
+        """How many outcomes a survivor would have by now if the field shrank steadily over the budget.
+
+        Holding candidates near this pace keeps an early, lucky leader from using up the budget.
+        """
+        finalists, rivals = situation.winners + 1, np.count_nonzero(situation.rivals)
+        if math.isinf(situation.remaining):
+            return math.inf
+        done = float(self._belief.measurements @ situation.rivals)
+        total = max(done, min(done + situation.remaining, rivals * len(self._task_order)))
+        starters = min(0.6 * rivals, total / 4)
+        if starters <= finalists:
+            return math.inf
+        survivors = starters * (finalists / starters) ** (done / total)
+        return 2 + PACE * total / math.log(starters / finalists) * (1 / survivors - 1 / starters)
 
     def _best_task(
         self, outlook: Outlook, candidate: int, yardstick: int, situation: Situation, avoided: Collection[int]

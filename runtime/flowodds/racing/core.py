@@ -235,7 +235,11 @@ class AskTell:
         for trial in self._pending:
             pending.setdefault(trial.candidate_index, []).append(trial.task_index)
         costs = None if self._cost is None else self._typical_costs
-        situation = Situation(rivals, self._top if among is None else 1, pending, self._failed, costs)
+        typical = 1.0 if costs is None or not rivals.any() else float(costs[rivals].mean())
+        open_ended = not typical or (self._confidence is not None and among is None)
+        remaining = math.inf if open_ended else room / typical + len(self._pending)
+        winners = self._top if among is None else 1
+        situation = Situation(rivals, winners, pending, self._failed, costs, remaining)
         affordable = rivals.copy()
         for allowed, bad_tasks in self._options(affordable):
             while allowed.any():

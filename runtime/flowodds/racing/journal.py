@@ -6,6 +6,7 @@ import json
 import math
 import os
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -63,6 +64,7 @@ class Journal:
         cost: float | None = None,
         run: str = "race",
         model: str | None = None,
+        extra: Mapping[str, Any] | None = None,
         keys: tuple[str, str] | None = None,
     ) -> None:
         """Store one outcome, or an outage if `score` is None. Each candidate and task is described once."""
@@ -84,7 +86,8 @@ class Journal:
                 records.append({"type": "candidate", "key": candidate_key, **_describe(candidate, model)})
             if ("task", task_key) not in self._described:
                 records.append({"type": "task", "key": task_key, **_describe(task, None)})
-            self.log.append(*records, {"type": "outage" if score is None else "outcome", **entry._asdict()})
+            kind = "outage" if score is None else "outcome"
+            self.log.append(*records, {**(extra or {}), "type": kind, **entry._asdict()})
             self._described.update([("candidate", candidate_key), ("task", task_key)])
             self._entries.append(entry)
 

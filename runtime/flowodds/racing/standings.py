@@ -41,7 +41,7 @@ class Standings:
         measured = self.belief.measurements > 0
         eligible = self.eligible()
         eligible[[index for index in self.outages.counts if not measured[index]]] = False
-        if not eligible.any():
+        if not eligible.any() or (self.outages.counts and not measured.any()):
             return []
         order = np.lexsort((-self.belief.summary().means, ~measured))
         return order[eligible[order]][:count].tolist()

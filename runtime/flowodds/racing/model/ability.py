@@ -8,7 +8,7 @@ from flowodds.racing.model.hints import Hints
 from flowodds.racing.model.response import ABILITY, normalised, sigmoid, softmax
 
 # (spread of the pack, odds of being a straggler, how far stragglers trail, prior weight)
-FIELDS = ((0.27, 0.2, 0.8, 0.4), (0.6, 0.2, 0.8, 0.5), (1.35, 0.2, 0.8, 0.08), (0.45, 4, 3, 0.08))
+FIELDS = ((0.21, 0.16, 0.7, 0.35), (0.46, 0.16, 0.7, 0.43), (1.05, 0.16, 0.7, 0.13), (0.35, 4, 3, 0.09))
 # How strongly a prediction one deviation above the median tilts a candidate's prior, with prior weights.
 TRUST = np.array([-2, -0.7, 0, 0.5, 1.1, 2.5])
 TRUST_WEIGHTS = np.array([0.01, 0.04, 0.2, 0.4, 0.3, 0.05])
@@ -35,14 +35,15 @@ class AbilityPrior:
         self.size = len(hints.predicted)
         self._shapes = np.array([_shape(*field[:3]) for field in FIELDS])
         promise = _promise(hints)
-        self._trusts, weights = (TRUST, TRUST_WEIGHTS) if promise.any() else (np.zeros(1), np.ones(1))
+        self._trusts = TRUST if promise.any() else np.zeros(1)
+        weights = TRUST_WEIGHTS if promise.any() else np.ones(1)
         self._log_weights = np.log(np.outer(weights, [field[3] for field in FIELDS]))
         self._tilts = np.exp(self._trusts[:, None, None] * promise[:, None] * MERIT + _doubt(hints))
         self._masses = self._tilts @ self._shapes.T
         self._embeddings = _spread_out(hints)
 
     def update(self, likelihood: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float | None]:
-        """Each candidate's prior given the others' likelihoods, and the trust that predictions have earned."""
+        """Each candidate's prior given the others' likelihoods, and the trust that predictions earned."""
         evidence = (self._tilts * likelihood) @ self._shapes.T
         fits = self._log_weights + np.log(evidence / self._masses).sum(axis=1)
         weights = softmax(fits.ravel()).reshape(fits.shape)
@@ -79,7 +80,7 @@ def _spread_out(hints: Hints) -> np.ndarray | None:
     """Embeddings scaled so that a typical pair is 1 apart. Missing ones are far from everything."""
     if hints.embeddings is None:
         return None
-    known = hints.embeddings.any(axis=1)
+    known = np.count_nonzero(hints.embeddings, axis=1) > 0
     if known.sum() < 3:
         return None
     centred = hints.embeddings - hints.embeddings[known].mean(axis=0)

@@ -14,7 +14,7 @@ from flowodds.racing.model.summary import Summary
 from flowodds.racing.prior import CheckedPrior
 
 # Everything is refitted whenever the outcomes have grown by this share.
-REFIT_GROWTH = 0.04
+REFIT_GROWTH = 0.06
 CANDIDATES_PER_STEP = 100
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from flowodds.racing.model.hints import Hints
 from flowodds.racing.model.response import EASE, normalised, softmax
 
-EASY_SHARE, HARD_SHARE = 0.52, 0.08
+EASY_SHARE, HARD_SHARE = 0.55, 0.08
 # The starting mix counts as this many tasks.
-MIX_STRENGTH = 10.0
+MIX_STRENGTH = 5.0
 # How far true ease lies from predicted ease, and by how much all predictions are off, with prior weights.
 ERRORS = ((1.3, 0.4), (2.2, 0.3), (4.0, 0.2))
 OFFSETS = ((-1.5, 0.2), (0.0, 0.6), (1.5, 0.2))

@@ -15,7 +15,7 @@ ABILITY = np.concatenate(
     ]
 )
 EASE = np.linspace(-6, 6, 16)
-SLIP_RATE = 0.035
+SLIP_RATE = 0.02
 BLUR_RATE = 0.1
 
 

@@ -13,7 +13,7 @@ from flowodds.racing.model.response import ABILITY, REFINE, softmax
 Z_90 = 1.645
 DRAWS = 1000
 # The model leaves out that candidates come in families. This widening makes up for it in replays.
-CAUTION = 1.2
+CAUTION = 1.3
 MIX_DOUBT = 3.0
 _WIDTHS = np.log(np.gradient(ABILITY))
 _FINE_WIDTHS = np.log(np.gradient(ABILITY @ REFINE))

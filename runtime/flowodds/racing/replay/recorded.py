@@ -49,6 +49,10 @@ class RecordedRun:
         positions = self.starts[candidates, tasks] + (rng.random(counts.shape) * counts).astype(int)
         return np.where(counts > 0, self.scores[positions], np.nan)
 
+    def draw_one(self, candidate: int, task: int, rng: np.random.Generator) -> float:
+        count = self.counts[candidate, task]
+        return self.scores[self.starts[candidate, task] + int(rng.random() * count)] if count else np.nan
+
 
 def recorded_runs(dataset: Dataset, *, min_candidates: int) -> tuple[list[RecordedRun], dict[str, str]]:
     """The runs that can be replayed, and why each other run with per-task outcomes cannot."""
