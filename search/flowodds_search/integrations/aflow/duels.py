@@ -1,0 +1,97 @@
+"""Race each new round against the best so far. This part knows nothing of AFlow's classes."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from flowodds import Race, Task, Workflow, check
+from flowodds.racing import Prior, Trial
+
+# Given a candidate's index and a task's. It raises in an outage.
+Measure = Callable[[int, int], Awaitable[float]]
+
+# AFlow picks parents by score and shows the optimizer their mistakes, so even a poor round gets a few runs.
+FEWEST_RUNS = 4
+
+
+class Duels:
+    """One race for a whole search. `saved` is the budget that duels left over by ending early."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task | str],
+        *,
+        scorer: Any,
+        model: str | None,
+        round_budget: int,
+        confidence: float,
+        concurrency: int,
+        repeats: int,
+        seed: int,
+    ) -> None:
+        self.race = Race([], tasks, budget=math.inf, scorer=scorer, model=model, repeats=repeats, seed=seed)
+        self._round_budget, self._confidence, self._concurrency = round_budget, confidence, concurrency
+        self._has_scorer = scorer is not None
+        self.broken: set[int] = set()
+        self.saved = 0
+
+    def add(self, workflow: Workflow) -> int:
+        broken = any(finding.severity == "error" for finding in check(workflow))
+        [index] = self.race.add([workflow], prior=None if self._has_scorer else Prior(broken=[broken]))
+        if broken:
+            self.broken.add(index)
+        return index
+
+    async def challenge(self, index: int, measure: Measure) -> None:
+        """Spend at most one round's budget on a new round and the incumbent. A broken one gets nothing."""
+        left = self._round_budget
+        if index not in self.broken:
+            result = self.race.result()
+            measured = [e for e in result.estimates if e.measurements and e.status == "racing"]
+            incumbent = max(measured, key=lambda estimate: estimate.mean).index if measured else index
+            self.race.retry()
+            if incumbent == index:
+                left -= await self._spend(left, [index], measure)
+            else:
+                left -= await self._spend(min(left, FEWEST_RUNS), [index], measure)
+                left -= await self._spend(
+                    left, [index, incumbent], measure, lambda: self._is_clear(index, incumbent)
+                )
+        self.saved += left
+
+    async def settle(self, budget: int, measure: Measure) -> None:
+        """Let every round compete for the budget."""
+        self.race.retry()
+        sound = [index for index in range(len(self.race.candidates)) if index not in self.broken]
+        if sound:
+            self.saved = max(0, self.saved - await self._spend(budget, sound, measure))
+
+    def _is_clear(self, challenger: int, incumbent: int) -> bool:
+        probability = self.race.beats(challenger, incumbent)
+        return max(probability, 1 - probability) >= self._confidence
+
+    async def _spend(
+        self, budget: int, among: list[int], measure: Measure, settled: Callable[[], bool] = lambda: False
+    ) -> int:
+        spent = 0
+        while spent < budget and not settled():
+            trials = self.race.ask_batch(min(self._concurrency, budget - spent), among=among)
+            if not trials:
+                break
+            spent += len(trials)
+            await asyncio.gather(*(self._attempt(trial, measure) for trial in trials))
+        return spent
+
+    async def _attempt(self, trial: Trial, measure: Measure) -> None:
+        outcome: float | Exception
+        try:
+            outcome = await measure(trial.candidate_index, trial.task_index)
+        except Exception as error:
+            outcome = error
+        except BaseException:
+            self.race.cancel(trial)
+            raise
+        self.race.tell(trial, outcome)
