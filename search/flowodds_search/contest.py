@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -73,7 +72,7 @@ class RacedEvaluation:
         repeats: int = 1,
     ) -> None:
         self.tasks, self._measure, self._prior = list(tasks), measure, prior
-        self._race = Race([], self.tasks, budget=math.inf, seed=seed, repeats=repeats)
+        self._race = Race([], self.tasks, budget=0, seed=seed, repeats=repeats)
         self.candidates = self._race.candidates
         self._batch = batch
         self._known: set[tuple[int, int, int]] = set()
@@ -92,6 +91,7 @@ class RacedEvaluation:
         """Spend up to `budget` runs where they say most about which is best, or all on one candidate."""
         # The session decides when outages end a search.
         self._race.retry()
+        self._race.extend(budget)
         among = None if only is None else [only]
         while budget > 0 and (trials := self._race.ask_batch(min(self._batch, budget), among=among)):
             budget -= len(trials)

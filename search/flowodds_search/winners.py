@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import flowodds
 from flowodds import Task
 from flowodds.errors import InputError
 from flowodds.task import as_task
@@ -31,14 +30,15 @@ def load_winner(
 ) -> Winner:
     """Read an output folder, or one winner's folder within it. Nothing in it is imported or executed.
 
-    `scorer`, `operators` and `tools` are needed only if the search was given its own.
+    `operators` and `tools` are needed if the search was given its own. A RAAS winner holds a copy of its
+    scorer, which `scorer` replaces.
     """
     file, manifest = read_manifest(path)
     match manifest.get("method"):
         case "adaptflow":
             return Design.read(file, manifest)
         case "raas":
-            return Policy.read(file, manifest, scorer or flowodds.Scorer.load(), operators)
+            return Policy.read(file, manifest, scorer, operators)
         case "agentxray":
             return Chain.read(file, manifest, with_own_tools(tools))
         case method:

@@ -6,8 +6,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import flowodds
-from flowodds import Task
+from flowodds import Scorer, Task
 from flowodds_search.adaptflow import prompts
 from flowodds_search.adaptflow.archive import Archive, Runs
 from flowodds_search.adaptflow.author import Author, Draft
@@ -44,7 +43,7 @@ def search(
     graded = as_grader(grader, [*tasks, *held_out])
     session.sandbox.require()
     loop = AdaptFlow(session, tasks, graded, scorer, settings or Settings())
-    loop.prepare(embedder or scorer or flowodds.Scorer.load(), held_out)
+    loop.prepare(embedder or scorer or Scorer.load(), held_out)
     return loop.conduct(held_out)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-import flowodds
-from flowodds import Task, load_tasks
+from flowodds import Scorer, Task, load_tasks
 from flowodds.cli.messages import counted, say
 from flowodds.escaping import json_line
 from flowodds_search.adaptflow import Adapting, Design
@@ -40,7 +39,7 @@ def run(**options: Any) -> None:
 
     Prints a JSON line per task. Tasks that have references are graded as they were in the search.
     """
-    scorer = flowodds.Scorer.load(options["scorer"]) if options["scorer"] or options["adapt"] else None
+    scorer = Scorer.load(options["scorer"]) if options["scorer"] or options["adapt"] else None
     winner: Runnable = load_winner(
         options["folder"],
         scorer=scorer,

@@ -9,8 +9,7 @@ from typing import Any
 
 import click
 
-import flowodds
-from flowodds import Task, load_tasks
+from flowodds import Scorer, Task, load_tasks
 from flowodds.cli.messages import counted, say
 from flowodds.escaping import terminal_text
 from flowodds_search import adaptflow, agentxray, raas
@@ -42,7 +41,7 @@ def search() -> None:
 def _add_command(
     method: ModuleType,
     summary: str,
-    extras: Callable[[Options, Any], dict[str, Any]],
+    extras: Callable[[Options, Scorer], dict[str, Any]],
     *own: click.Option,
     **helps: str,
 ) -> None:
@@ -74,7 +73,7 @@ def _add_command(
             raise click.UsageError(
                 "Set a cap: --max-calls, --max-tokens or --max-dollars. --dry-run estimates the calls."
             )
-        scorer = flowodds.Scorer.load(options["scorer"], threads=1)
+        scorer = Scorer.load(options["scorer"])
         arguments = {"held_out": held_out, "grader": grader, "settings": settings, **extras(options, scorer)}
         with shared.open_session(options, options["out"] / JOURNAL) as session:
             if session.spent.calls:

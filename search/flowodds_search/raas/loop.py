@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import flowodds
-from flowodds import Task
+from flowodds import Scorer, Task
 from flowodds.racing import Prior
 from flowodds_search.contest import RacedEvaluation
 from flowodds_search.graders import Grader, as_grader
@@ -56,7 +55,7 @@ def search(
     if supernet.runs_code:
         session.sandbox.require()
     loop = Raas(session, tasks, graded, scorer, settings)
-    loop.prepare(supernet, embedder or scorer or flowodds.Scorer.load())
+    loop.prepare(supernet, embedder or scorer or Scorer.load())
     return loop.conduct(held_out)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowodds import Task
+from flowodds import Scorer, Task
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds_search.files import field, names
@@ -19,7 +20,7 @@ from flowodds_search.raas.operators import Operator
 from flowodds_search.raas.supernet import Architecture, Supernet
 from flowodds_search.surrogate import Blocks, describe
 
-_ARRAYS = "controller.npz"
+_ARRAYS, _MODEL = "controller.npz", "scorer"
 _WEIGHTS = ("query", "query_bias", "operator", "previous", "operator_bias")
 _PROBE = "Which is larger, two thirds or three fifths?"
 _TASK_DIRECTIONS = 4
@@ -115,6 +116,9 @@ class Policy:
             arrays |= {"basis": self.shortlist.features.basis, "shortlist": self.shortlist.weights}
             record |= {"shortlist": self.shortlist.size, "cost_per_call": self.shortlist.cost_per_call}
         np.savez(folder / _ARRAYS, **arrays)
+        # The weights mean nothing without the model that embedded the queries, which an upgrade replaces.
+        if model_folder := getattr(self.embedder, "folder", None):
+            shutil.copytree(model_folder, folder / _MODEL, copy_function=shutil.copyfile)
         return record
 
     @classmethod
@@ -132,6 +136,7 @@ class Policy:
                 "pass the same --operators as the search had"
             )
         arrays = _read_arrays(file.with_name(_ARRAYS))
+        scorer = scorer or Scorer.load(file.with_name(_MODEL) if file.with_name(_MODEL).is_dir() else None)
         probe = scorer.embed_tasks([_PROBE])[0]
         if probe.shape != arrays["probe"].shape or not np.allclose(probe, arrays["probe"], atol=2e-3):
             raise InputError(
