@@ -47,7 +47,8 @@ def test_answers(sandbox, grader, reference, answer, score):
     ("answer", "score"),
     [
         (
-            "```python\ndef double(x):\n    return math.floor(2 * x)\n```\nUse it so:\n```\nprint(double(2), 'and so on, at length')\n```",
+            "```python\ndef double(x):\n    return math.floor(2 * x)\n```\n"
+            "Use it so:\n```\nprint(double(2), 'and so on, at much greater length')\n```",
             1,
         ),
         ("    return 2 * x", 1),

@@ -74,7 +74,8 @@ def test_the_environment_holds_no_keys(box, monkeypatch):
 
 
 def test_each_run_gets_an_empty_scratch_folder_and_may_use_threads(box):
-    code = "import os, threading\nseen = os.path.exists('note')\nthreading.Thread(target=int).start()\nopen('note', 'w')"
+    code = "import os, threading\nseen = os.path.exists('note')\nopen('note', 'w')\n"
+    code += "threading.Thread(target=int).start()"
     assert [box.run_program(code, expression="seen").value for _ in range(2)] == ["False", "False"]
 
 
