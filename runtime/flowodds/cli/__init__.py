@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -81,6 +82,10 @@ class _Commands(click.Group):
             raise click.ClickException(terminal_text(message)) from error
 
 
+def _show_warning(message: Warning | str, *place: Any, **destination: Any) -> None:
+    click.echo(f"Warning: {terminal_text(message)}", err=True)
+
+
 def _print_version(ctx: click.Context, parameter: click.Parameter, wanted: bool) -> None:
     if wanted:
         from importlib.metadata import distributions
@@ -106,3 +111,5 @@ def main() -> None:
     """Predict whether an LLM agent workflow will solve a task, without running it."""
     # onnxruntime otherwise reports to Microsoft from the moment it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    click.get_current_context().with_resource(warnings.catch_warnings())
+    warnings.showwarning = _show_warning

@@ -34,7 +34,7 @@ def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) 
         _table("ranking", rows, len(leaders)),
         *_frontier(ranking, len(leaders)),
         "<h2>Leading workflows</h2>",
-        '<p class="quiet">Each box is a step, with its source line. Arrows carry one step\'s output into another. '
+        '<p class="quiet">Each box is a step, with its source line. Arrows carry outputs. '
         "A coloured outline marks the steps whose output is returned.</p>",
         *(_leader(row, workflow) for row, workflow in leaders),
         "</body></html>",
