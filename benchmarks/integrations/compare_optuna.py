@@ -6,6 +6,7 @@ The reference is whichever setting of Optuna alone turns out best.
 
 from __future__ import annotations
 
+import json
 import warnings
 from functools import partial
 from pathlib import Path
@@ -102,7 +103,9 @@ def main() -> None:
     options = parser(__doc__, seeds=30)
     options.add_argument("grids", type=Path)
     options.add_argument("--budgets", type=int, nargs="+", default=[800])
+    options.add_argument("--keep", type=Path, help="a file that keeps the picks of Optuna alone between runs")
     arguments = options.parse_args()
+    kept = json.loads(arguments.keep.read_text()) if arguments.keep and arguments.keep.exists() else {}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
@@ -110,9 +113,14 @@ def main() -> None:
     for name in GRIDS:
         run, scorer = grid(arguments.grids, name, arguments.models)
         for budget in arguments.budgets:
-            picks = {
-                label: [alone(run, budget, seed, *how) for seed in seeds] for label, how in ALONE.items()
-            }
+            key = f"{name} {budget} {seeds}"
+            if key not in kept:
+                kept[key] = {
+                    label: [alone(run, budget, s, *how) for s in seeds] for label, how in ALONE.items()
+                }
+                if arguments.keep:
+                    arguments.keep.write_text(json.dumps(kept))
+            picks = dict(kept[key])
             reference = min(picks, key=lambda label: run.regret(np.array(picks[label])).mean())
             picks["flowodds, no scorer"] = [raced(run, budget, seed) for seed in seeds]
             picks["flowodds"] = [raced(run, budget, seed, scorer=scorer) for seed in seeds]

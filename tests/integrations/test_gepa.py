@@ -185,3 +185,12 @@ def test_forgetting_the_callback_warns():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(InputError, match=message):
         ScreeningProposer(drafting("careful"), **{"trainset": TRAIN, "scorer": FAVOURS_CAREFUL, **change})
+
+
+def test_it_can_wrap_an_adapters_own_proposer():
+    adapter = Adapter()
+    proposer = ScreeningProposer(drafting("hasty", "careful"), TRAIN, VALIDATION, scorer=FAVOURS_CAREFUL)
+    adapter.propose_new_texts = proposer
+    result, _ = run(None, adapter, callbacks=[proposer], max_metric_calls=40)
+    assert result.best_candidate["system"].startswith("careful")
+    assert learned(proposer) == paid(adapter)

@@ -6,7 +6,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from flowodds import Workflow
+from flowodds import Scorer, Workflow
 from flowodds.errors import InputError
 from flowodds_search.integrations.conversion import UnreadWarning
 from flowodds_search.integrations.langgraph import to_workflow
@@ -116,3 +116,10 @@ def test_bad_arguments_are_named():
         to_workflow({})
     with pytest.raises(InputError, match="'typo', but the graph's nodes are: a"):
         to_workflow(chain(a=plan), prompts={"typo": "x"})
+
+
+def test_a_graph_that_was_not_fully_read_is_unfamiliar():
+    graph = chain(a=plan, b=plan).add_conditional_edges("b", lambda state: END)
+    with pytest.warns(UnreadWarning):
+        workflow = to_workflow(graph)
+    assert Scorer.load().predict([workflow], ["What is 2 + 2?"]).unfamiliar_workflows[0]

@@ -165,8 +165,10 @@ class _Search:
         result = self._race.result()
         if result.best is None or not result.estimates[result.best].measurements:
             if result.evaluations:
-                message = f"all {result.evaluations} evaluations failed: {result.cause!r}"
-                raise OutageError(message, result) from result.cause
+                cause = f": {result.cause!r}" if result.cause else ""
+                raise OutageError(
+                    f"all {result.evaluations} evaluations failed{cause}", result
+                ) from result.cause
             if self.admitted:
                 raise InputError("the budget does not pay for one evaluation")
             raise InputError("every trial was refused or broken; see the trials' user_attrs['flowodds']")
