@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,10 +18,10 @@ REACH = 0.42
 FATIGUE = 0.75
 # A leader's outcomes serve as the yardstick for every rival.
 LEADER_BONUS = 2.3
-PAIRING_BONUS = 1.5
-OPTIMISM = 0.6
-MYSTERY_PENALTY = 0.12
-SATURATION = 0.15
+PAIRING_BONUS = 1.0
+OPTIMISM = 0.2
+MYSTERY_PENALTY = 0.1
+SATURATION = 0.3
 REPEAT_WORTH = 0.4
 ORDER_BIAS = 0.003
 PACE = 1.1
@@ -107,7 +108,7 @@ class Allocator:
         leaders = order[:winners]
         across = np.full(len(field), leaders[-1])
         across[leaders] = order[min(winners, len(field) - 1)]
-        experience = self._belief.measurements[field] + 3
+        experience = self._belief.measurements[field] + 3.0
         reach = np.full(len(field), REACH)
         if situation.pending:
             # Trials under way will settle part of the doubt, whatever their outcomes.
@@ -155,14 +156,14 @@ class Allocator:
         values *= self._task_order / (values + SATURATION)
         values *= 1 + PAIRING_BONUS * outlook.fit.known(self._uses(int(yardstick), situation))
         uses = self._uses(candidate, situation)
-        odds = luck / (1 - luck)
-        values *= np.where(uses, REPEAT_WORTH * odds**2 / ((odds + uses) * (odds + uses + 1)), 1)
-        values[uses >= (1 if outlook.fit.deterministic else self._repeats)] = 0
+        values *= _repeat_worth(luck, 1 if outlook.fit.deterministic else self._repeats).take(
+            uses, mode="clip"
+        )
         if failed := situation.failed.get(candidate):
             # A pair that failed once is tried again only when nothing else is left, and only once more.
             strikes = np.bincount(failed, minlength=len(values))
             values *= (strikes == 0) + 1e-9 * (strikes == 1)
-            uses += strikes
+            uses = uses + strikes
         if avoided:
             values[list(avoided)] = 0
         task = int(values.argmax())
@@ -172,7 +173,13 @@ class Allocator:
 
     def _uses(self, candidate: int, situation: Situation) -> np.ndarray:
         """How often the candidate has run, or is running, on each task."""
-        uses = self._belief.cells.row_counts(candidate, len(self._task_order))
-        for task in situation.pending.get(candidate, ()):
-            uses[task] += 1
-        return uses
+        uses = self._belief.cells.row_counts(candidate)
+        pending = situation.pending.get(candidate)
+        return uses + np.bincount(pending, minlength=len(uses)) if pending else uses
+
+
+@lru_cache(maxsize=8)
+def _repeat_worth(luck: float, repeats: int) -> np.ndarray:
+    """The worth of running a cell again, by how often it has run. The last entry, 0, is for the limit."""
+    odds, uses = luck / (1 - luck), np.arange(1, min(repeats, 10_000))
+    return np.concatenate([[1], REPEAT_WORTH * odds**2 / ((odds + uses) * (odds + uses + 1)), [0]])

@@ -200,27 +200,24 @@ class AskTell:
 
     def _next(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
         """The next trial that keeps total spending within `limit`, after using up what the journal holds."""
-        limit = min(limit, self._budget.limit) * (1 + ROUNDING)
-        outages = self._standings.outages
-        while not outages.service_down:
-            if settled():
-                return self._stop("confident")
-            room = limit - self._budget.committed
-            if self._memory is None:
-                return self._reserve(among, room)
-            if (journaled := self._memory.peek()) is None:
-                cap = self._budget.limit * (1 + ROUNDING) - self._memory.owed
-                return self._reserve(among, min(room, cap - self._budget.committed))
-            candidate, task, entry = journaled
-            # Choose as the first sitting did, so that this one stops where it did and goes on as it would.
-            if (trial := self._reserve(among, room)) is None:
-                return None
-            self.cancel(trial)
-            self._memory.pop()
-            self._settle(candidate, task, entry.score, price(entry), None)
-            if outages.service_down:
-                self.retry()
-        return self._stop("outage")
+        while True:
+            journaled = self._memory.peek() if self._memory else None
+            owed = self._memory.owed if self._memory and journaled is None else 0
+            room = min(limit, self._budget.limit - owed) * (1 + ROUNDING) - self._budget.committed
+            if self._standings.outages.service_down:
+                trial = self._stop("outage")
+            else:
+                trial = self._stop("confident") if settled() else self._reserve(among, room)
+            if self._reason == "outage" and self._standings.outages.cause is None:
+                self.retry()  # These outages come from the journal, and stopped an earlier sitting.
+            elif trial is None or journaled is None or self._memory is None:
+                return trial
+            else:
+                # Having chosen as the earlier sitting did, this one stops and goes on as that would have.
+                candidate, task, entry = journaled
+                self.cancel(trial)
+                self._memory.pop()
+                self._settle(candidate, task, entry.score, price(entry), None)
 
     def _reserve(self, among: list[int] | None, room: float) -> Trial | None:
         outages = self._standings.outages

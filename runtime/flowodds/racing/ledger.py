@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
 
+from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.racing.journal import Entry, Journal, identify
 
@@ -48,7 +49,8 @@ class Budget:
 class Names:
     """Journal keys for a list of candidates or tasks. Equal items are told apart by their order."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: str | None = None) -> None:
+        self._model = model
         self.keys: list[str] = []
         self.indexes: dict[str, int] = {}
         self._copies: Counter[str] = Counter()
@@ -56,6 +58,7 @@ class Names:
     def extend(self, items: Iterable[Any]) -> None:
         for item in items:
             key = identify(item) or f"position-{len(self.keys)}"
+            key = digest(key, self._model) if self._model else key
             self._copies[key] += 1
             key = key if self._copies[key] == 1 else f"{key}-{self._copies[key]}"
             self.indexes[key] = len(self.keys)
@@ -72,7 +75,7 @@ class Memory:
     def __init__(self, journal: Journal | str | os.PathLike[str], run: str, model: str | None) -> None:
         self._source, self._run, self._model = journal, run, model
         self._journal: Journal | None = None
-        self.candidates, self.tasks = Names(), Names()
+        self.candidates, self.tasks = Names(model), Names()
         self._backlog = deque(self._open().entries(run))
         self._strangers: list[Entry] = []
 

@@ -19,7 +19,7 @@ class DurableLog:
     """The first line names the format and its version; each later line is one record.
 
     A record is on disk when `append` returns. A last line that a crash cut short is dropped on opening.
-    Threads may share a log; a second writer on the same file is refused.
+    Threads may share a log; a second process is refused.
 
     Attributes:
         records: what the file held when it was opened.

@@ -40,6 +40,9 @@ class OutageWatch:
         self._outcomes[candidate] += 1
         self._good_tasks.add(task)
         self.bad_tasks.discard(task)
+        if not self.streak:
+            self._recent.pop(candidate, None)
+            return
         # A long streak was the service's doing, even if it has recovered since.
         streak, self.streak = ([] if self.service_down else self.streak), []
         for culprit, failed_task in streak:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flowodds.digest import digest
 from flowodds.errors import InputError
+from flowodds.workflow import Workflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,23 @@ def predict_prior(scorer: Any, candidates: Sequence[Any], tasks: Sequence[Any], 
         return Prior(scorer.score(candidates, tasks, **options))
     prediction = scorer.predict(candidates, tasks, **options)
     broken = [any(finding.severity == "error" for finding in found) for found in prediction.findings]
-    return Prior(prediction.odds, prediction.uncertainty, prediction.embeddings, broken)
+    embeddings = np.hstack([prediction.embeddings, [_shared_parts(candidate) for candidate in candidates]])
+    return Prior(prediction.odds, prediction.uncertainty, embeddings, broken)
+
+
+def _shared_parts(candidate: Any) -> np.ndarray:
+    """A unit row that is close for workflows with nodes in common.
+
+    The scorer's embedding hardly moves when an LLM or a prompt that it does not know is swapped.
+    """
+    nodes = candidate.nodes if isinstance(candidate, Workflow) else ()
+    parts = {
+        digest(node.role, node.operator, node.prompt, node.model or candidate.model or "", *node.tools)
+        for node in nodes
+    }
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(parts)), np.uint8)).reshape(-1, 128)
+    total = (2 * bits.astype(np.float32) - 1).sum(axis=0)
+    return total / max(float(np.linalg.norm(total)), 1)
 
 
 def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:

@@ -10,8 +10,8 @@ from flowodds.racing.model.response import ABILITY, normalised, sigmoid, softmax
 # (spread of the pack, odds of being a straggler, how far stragglers trail, prior weight)
 FIELDS = ((0.21, 0.16, 0.7, 0.35), (0.46, 0.16, 0.7, 0.43), (1.05, 0.16, 0.7, 0.13), (0.35, 4, 3, 0.09))
 # How strongly a prediction one deviation above the median tilts a candidate's prior, with prior weights.
-TRUST = np.array([-2, -0.7, 0, 0.5, 1.1, 2.5])
-TRUST_WEIGHTS = np.array([0.01, 0.04, 0.2, 0.4, 0.3, 0.05])
+TRUST = np.array([-2, -0.7, 0, 0.4, 1.1, 2.5])
+TRUST_WEIGHTS = np.array([0.01, 0.04, 0.25, 0.5, 0.15, 0.05])
 # How strongly the surprises of similar candidates tilt it.
 KINSHIP = np.array([0, 1.5, 4])
 KINSHIP_WEIGHTS = np.array([0.4, 0.4, 0.2])
@@ -62,7 +62,9 @@ def _promise(hints: Hints) -> np.ndarray:
     promise = np.zeros(len(known))
     if known.sum() > 1:
         gaps = hints.predicted[known] - np.median(hints.predicted[known])
-        scale = 1.25 * np.abs(gaps).mean()
+        # Gaps that are small beside the predictions' own uncertainty promise little.
+        doubt = np.median(np.nan_to_num(hints.uncertainty[known]))
+        scale = np.hypot(1.25 * np.abs(gaps).mean(), 0.7 * doubt)
         promise[known] = (gaps / (scale + 1e-3)).clip(-3, 3)
     return promise
 

@@ -14,7 +14,7 @@ from flowodds.racing.model.summary import Summary
 from flowodds.racing.prior import CheckedPrior
 
 # Everything is refitted whenever the outcomes have grown by this share.
-REFIT_GROWTH = 0.06
+REFIT_GROWTH = 0.08
 CANDIDATES_PER_STEP = 100
 
 
@@ -25,7 +25,7 @@ class Belief:
     """
 
     def __init__(self, tasks: int) -> None:
-        self.cells = Cells()
+        self.cells = Cells(tasks)
         self.hints = Hints(tasks)
         self.measurements = np.zeros(0, int)
         self.totals = np.zeros(0)

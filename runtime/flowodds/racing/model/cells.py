@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+DENSE_ROWS = 64
+
 
 class Cells:
     """Each property has one entry per measured cell, in the order of first measurement.
@@ -13,10 +15,11 @@ class Cells:
         outcomes: how many outcomes there are, repeats included.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, tasks: int) -> None:
         self.by_candidate: dict[int, dict[int, int]] = {}
         self.outcomes = 0
-        self._size = 0
+        self._size, self._task_count = 0, tasks
+        self._dense_rows: dict[int, np.ndarray] = {}
         self._integers = np.zeros((3, 64), np.intp)
         self._sums = np.zeros((2, 64))
 
@@ -50,11 +53,13 @@ class Cells:
             return 0, 0.0
         return int(self._integers[2, position]), float(self._sums[0, position])
 
-    def row_counts(self, candidate: int, tasks: int) -> np.ndarray:
-        """How many outcomes the candidate has on each task."""
-        counts = np.zeros(tasks)
-        if row := self.by_candidate.get(candidate):
-            positions = np.fromiter(row.values(), np.intp, len(row))
+    def row_counts(self, candidate: int) -> np.ndarray:
+        """How many outcomes the candidate has on each task. Do not change the array."""
+        if (counts := self._dense_rows.get(candidate)) is None:
+            if len(self._dense_rows) >= DENSE_ROWS:
+                del self._dense_rows[next(iter(self._dense_rows))]
+            counts = self._dense_rows[candidate] = np.zeros(self._task_count, np.intp)
+            positions = list(self.by_candidate.get(candidate, {}).values())
             counts[self._integers[1, positions]] = self._integers[2, positions]
         return counts
 
@@ -70,6 +75,8 @@ class Cells:
         self._sums[0, position] += score
         self._sums[1, position] += score * score
         self.outcomes += 1
+        if candidate in self._dense_rows:
+            self._dense_rows[candidate][task] += 1
 
 
 def sum_rows(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:

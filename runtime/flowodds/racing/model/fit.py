@@ -15,7 +15,7 @@ from flowodds.racing.model.response import ABILITY, EASE, EXPECTED, likelihoods,
 USUAL_LUCK = 0.29
 LUCK_STRENGTH = 3.0
 NO_LUCK = 1e-4
-GRADED_GAIN = 0.5
+GRADED_GAIN = 0.3
 CHUNK = 8192
 _VARIANCE = EXPECTED * (1 - EXPECTED)
 

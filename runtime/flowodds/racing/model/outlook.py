@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from flowodds.racing.model.cells import Cells, sum_rows
 from flowodds.racing.model.fit import CHUNK, Fit
 from flowodds.racing.model.response import EXPECTED, likelihoods
 
-GRADED_DISCOUNT = 0.7
+GRADED_DISCOUNT = 0.5
 
 
 class Outlook:
@@ -41,7 +43,7 @@ class Outlook:
         self._powers = np.column_stack([leading, variance, variance**2])
         self._seen = np.bincount(columns, minlength=tasks)
         self._graded = np.bincount(columns, (cells.totals - cells.squares) / counts, tasks).astype(float)
-        self.split, self.hope, self.mystery = self._usefulness(slice(None))
+        self.split, self.hope, self.mystery = self._usefulness(slice(None), *(self.eases @ self._powers).T)
         self._scale = (1 - fit.luck) / tasks**2
         self.quirks = self._scale * (self.split.sum() - np.bincount(rows, known * self.split[columns], size))
         self.quirks = np.maximum(self.quirks, 1e-12)
@@ -65,10 +67,12 @@ class Outlook:
         if not count:
             self._seen[task] += 1
             self._graded[task] += score * (1 - score)
-        self.split[task], self.hope[task], self.mystery[task] = self._usefulness(task)
+        self.split[task], self.hope[task], self.mystery[task] = self._usefulness(
+            task, *(ease @ self._powers).tolist()
+        )
 
-    def _usefulness(self, tasks: int | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mean, variance, square = (self.eases[tasks] @ self._powers).T
+    def _usefulness(self, tasks: int | slice, mean: Any, variance: Any, square: Any) -> tuple[Any, Any, Any]:
+        """`split`, `hope` and `mystery`, as arrays for a slice and as numbers for one task."""
         # A task on which everyone earns half marks looks like a coin toss, but splits nobody.
         graded = (self._graded[tasks] + variance * (1 - self.fit.dispersion)) / (self._seen[tasks] + 1)
         split = np.maximum(variance - GRADED_DISCOUNT * graded, 0.05 * variance)

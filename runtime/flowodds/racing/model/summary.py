@@ -12,8 +12,10 @@ from flowodds.racing.model.response import ABILITY, REFINE, softmax
 
 Z_90 = 1.645
 DRAWS = 1000
-# The model leaves out that candidates come in families. This widening makes up for it in replays.
-CAUTION = 1.3
+# The model leaves out that candidates come in families, and that some fail in ways of their own, which
+# a few outcomes do not reveal. Intervals are widened for the first, and lowered for the second.
+CAUTION = 1.25
+HIDDEN_FLAW = 0.2
 MIX_DOUBT = 3.0
 _WIDTHS = np.log(np.gradient(ABILITY))
 _FINE_WIDTHS = np.log(np.gradient(ABILITY @ REFINE))
@@ -38,7 +40,9 @@ class Summary:
         below = self.means - self._curves[rows, (cumulative < 0.05).sum(axis=1)]
         above = self._curves[rows, (cumulative < 0.95).sum(axis=1)] - self.means
         rest = Z_90**2 * (self._scatter + self._task_doubt())
-        low = self.means - CAUTION * np.sqrt(below**2 + rest)
+        met = np.bincount(self._cells.candidates, minlength=len(rows))
+        flaw = HIDDEN_FLAW * (1 - met / len(self.outlook.eases)) ** 2 / (met + 2)
+        low = self.means - CAUTION * np.sqrt(below**2 + rest + flaw * self.means)
         high = self.means + CAUTION * np.sqrt(above**2 + rest)
         return low.clip(0, 1), high.clip(0, 1)
 
@@ -51,8 +55,7 @@ class Summary:
         levels = (np.arange(DRAWS) + 0.5) / DRAWS + np.arange(count)[:, None]
         values = self._curves[candidates].ravel()[np.searchsorted(cumulative, levels)]
         noise = rng.standard_normal((count, DRAWS)) * np.sqrt(self._scatter[candidates, None])
-        means = self.means[candidates, None]
-        return (means + CAUTION * (rng.permuted(values, axis=1) + noise - means)).T
+        return (rng.permuted(values, axis=1) + noise).T
 
     def _task_doubt(self) -> np.ndarray:
         """The variance that tasks a candidate has not met add to its mean, alone and through their mix."""

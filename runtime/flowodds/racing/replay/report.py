@@ -78,10 +78,10 @@ def compare(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> dict[st
     return found
 
 
-def render(report: Report, headline_share: float = 0.1) -> str:
+def render(report: Report, *detailed_shares: float) -> str:
+    """The table of regrets, with comparisons at the budgets nearest to `detailed_shares`, or to 10%."""
     shares, methods = report["shares"], report["methods"]
-    at = int(np.abs(np.array(shares) - headline_share).argmin())
-    width, runs = max(map(len, methods)), len(report["runs"])
+    width, runs, full = max(map(len, methods)), len(report["runs"]), report["full_pass_evaluations"]
     lines = [
         f"Replayed from recorded outcomes: {runs} run{'s' * (runs != 1)}, {report['seeds']} seeds.",
         "Points between the best candidate and the pick, by share of one full pass:",
@@ -90,20 +90,23 @@ def render(report: Report, headline_share: float = 0.1) -> str:
     ]
     for name, method in methods.items():
         lines.append(f"{name:<{width}}" + "".join(f"{regret:8.2f}" for regret in method["regret"]))
-    full, rival = report["full_pass_evaluations"], report["best_baseline"][at]
     lines += [
         "",
         f"One full pass takes {full:,} evaluations and leaves {report['full_pass_regret']:.2f} points.",
-        f"At {percent(shares[at])} ({round(shares[at] * full):,} evaluations), against the best baseline, "
-        f"{rival} ({methods[rival]['settings'][at]}), with 95% intervals:",
     ]
-    for name, method in methods.items():
-        if "coverage" in method:
-            lines.append(
-                f"  {name}: {describe(method['against_best_baseline'][at])}; "
-                f"its 90% intervals cover {method['coverage'][at]:.0%} "
-                f"(winners {method['winner_coverage'][at]:.0%})"
-            )
+    for share in detailed_shares or (0.1,):
+        at = int(np.abs(np.array(shares) - share).argmin())
+        rival = report["best_baseline"][at]
+        lines.append(
+            f"At {percent(shares[at])} ({round(shares[at] * full):,} evaluations), against the best "
+            f"baseline, {rival} ({methods[rival]['settings'][at]}), with 95% intervals:"
+        )
+        lines += [
+            f"  {name}: {describe(method['against_best_baseline'][at])}; its 90% intervals cover "
+            f"{method['coverage'][at]:.0%} (winners {method['winner_coverage'][at]:.0%})"
+            for name, method in methods.items()
+            if "coverage" in method
+        ]
     return "\n".join(lines)
 
 
