@@ -133,6 +133,6 @@ def _caveats(ranking: Ranking, job: Job) -> Iterator[str]:
         f"These scores are predictions for {counted(len(ranking), 'workflow')} on "
         f"{counted(len(job.tasks), 'task')}; nothing was run."
     )
-    yield "Trust the order more than the level, which depends on the executing LLM."
+    yield "Trust the order within one framework more than the level, which depends on the executing LLM."
     if ranking.unfamiliar_tasks:
         yield f"Unlike the training data: {ranking.unfamiliar_tasks:,} of {counted(len(job.tasks), 'task')}."

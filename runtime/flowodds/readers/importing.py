@@ -111,7 +111,7 @@ def _import_records(source: Source, run: Run, collector: Collector) -> None:
         try:
             if entry.format == "flora":
                 _import_flora_row(entry, workflow_id, run, collector)
-            elif entry.format == "adas":
+            elif entry.format == "adas" or {"generation", "fitness"} <= entry.record.keys():
                 if (score := adas.fitness(entry.workflow)) is None:
                     collector.dropped.add("score", "the entry was never evaluated", entry.place)
                 else:

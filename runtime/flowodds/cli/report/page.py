@@ -48,8 +48,9 @@ def _introduction(ranking: Ranking, job: Job, refused: int) -> Iterator[str]:
     scope = f"{counted(len(ranking), 'workflow')} on {counted(len(job.tasks), 'task')}"
     yield f'<p class="quiet">{scope}{model}.</p>'
     yield (
-        '<p class="notice">These scores are predictions; nothing was run. Trust the order more than the '
-        "level, which depends on the executing LLM, and measure the leaders before choosing one.</p>"
+        '<p class="notice">These scores are predictions; nothing was run. Trust the order within one '
+        "framework more than the level, which depends on the executing LLM, and measure the leaders before "
+        "choosing one.</p>"
     )
     if ranking.unfamiliar_tasks:
         share = f"{ranking.unfamiliar_tasks:,} of {counted(len(job.tasks), 'task')}"
