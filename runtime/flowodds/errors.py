@@ -29,7 +29,11 @@ class MissingExtraError(FlowoddsError, ImportError):
         self.feature, self.extra = feature, extra
 
     def __str__(self) -> str:
+        from importlib.metadata import distributions
+
+        # The plain edition would put the CPU wheel of onnxruntime over the GPU one.
+        project = "./gpu" if any(distributions(name="flowodds-gpu")) else "."
         return (
             f"{self.feature} needs the '{self.extra}' extra: "
-            f'run pip install ".[{self.extra}]" in a clone of flowodds'
+            f'run pip install "{project}[{self.extra}]" in a clone of flowodds'
         )

@@ -150,10 +150,12 @@ class Scorer:
         places = [place_of[workflow.key] for workflow in candidates]
         ordered = [encoded[place] for place in places]
         states = np.array([workflow.state[: self._embedding_size] for workflow in ordered], np.float32)
+        # Converters list under "unread" what they could not see of a framework's workflow.
+        partly_read = np.array([bool(workflow.extra.get("unread")) for workflow in candidates], bool)
         return Prediction(
             odds=odds if len(distinct) == len(candidates) else odds[places],
             uncertainty=uncertainty[places],
-            unfamiliar_workflows=np.array([workflow.unfamiliar for workflow in ordered], bool),
+            unfamiliar_workflows=np.array([workflow.unfamiliar for workflow in ordered], bool) | partly_read,
             unfamiliar_tasks=np.array([task.unfamiliar for task in encoded_tasks], bool),
             findings=[workflow.findings for workflow in ordered],
             llm_calls=[workflow.llm_calls for workflow in ordered],

@@ -16,10 +16,10 @@ Tensors = dict[str, torch.Tensor]
 
 
 class Checkpoints:
-    """`fingerprint` covers the data and the recipe: a checkpoint of any other run is ignored."""
+    """`fingerprint` covers the data and the recipe: each run has its own files in the folder."""
 
     def __init__(self, folder: Path | None, fingerprint: str) -> None:
-        self.folder, self.fingerprint = folder, fingerprint
+        self.folder = None if folder is None else folder / fingerprint[:32]
 
     def save(
         self, name: str, groups: Mapping[str, Mapping[str, torch.Tensor]], progress: dict[str, Any]
@@ -33,7 +33,7 @@ class Checkpoints:
             for key, tensor in tensors.items()
         }
         partial = self.folder / f"{name}.partial"
-        save_file(flat, partial, {"fingerprint": self.fingerprint, "progress": json.dumps(progress)})
+        save_file(flat, partial, {"progress": json.dumps(progress)})
         os.replace(partial, self.folder / f"{name}.safetensors")
 
     def load(self, name: str) -> tuple[dict[str, Tensors], dict[str, Any]] | None:
@@ -42,8 +42,6 @@ class Checkpoints:
         groups: dict[str, Tensors] = {}
         try:
             with safe_open(self.folder / f"{name}.safetensors", "pt") as stored:
-                if (stored.metadata() or {}).get("fingerprint") != self.fingerprint:
-                    return None
                 for key in stored.keys():  # noqa: SIM118
                     group, _, rest = key.partition("/")
                     groups.setdefault(group, {})[rest] = stored.get_tensor(key)

@@ -73,7 +73,7 @@ def fit(
 
     pairs = (examples, examples.pair_workflow, examples.pair_task)
     if recipe.linear_share:
-        linear.fit_linear_model(model.network, examples)
+        linear.fit_linear_models(model.network, examples)
     _round_to_stored_precision(model.network)
     logits, member_logits = model.logits(*pairs)
     offsets = (
@@ -89,14 +89,13 @@ def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Mode
     families = linear.task_families(examples)
     first = examples.features[0]
     seed_epoch([recipe.seed])
-    count = int(families.max()) + 1 if recipe.linear_share or recipe.offsets else 1
+    count = int(families.max()) + 1 if recipe.linear_share or recipe.offsets or recipe.facts else 1
     network = Ensemble(Sizes(len(first.prompts), len(first.code), count), recipe).to(device)
     linear.fit_gates(network, examples, families)
     return Model(network, empty_memory(examples))
 
 
 def _train_members(model: Model, examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> list[Mask]:
-    device = model.network.task_level.device
     validations = [_validation_part(examples, recipe.seed, index) for index in range(recipe.members)]
     with tqdm(
         total=recipe.members * recipe.epochs, desc="Training", unit="epoch", disable=None, leave=False
@@ -107,8 +106,8 @@ def _train_members(model: Model, examples: Examples, recipe: Recipe, checkpoints
                 bar.set_postfix_str(f"validation {loss:.4f}", refresh=False)
                 bar.update(done + epoch - bar.n)
 
-            training = Objective(examples, ~part, recipe, device)
-            validation = Objective(examples, part, recipe, device) if part.any() else None
+            training = Objective(examples, ~part, recipe, model.network)
+            validation = Objective(examples, part, recipe, model.network) if part.any() else None
             member, seed = model.network.member(index), [recipe.seed, index]
             train_member(member, training, validation, seed, checkpoints, f"member-{index}", report)
     return validations

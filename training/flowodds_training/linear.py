@@ -13,11 +13,12 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from flowodds.features.hashing import FACT_BUCKETS, NGRAM_BUCKETS
-from flowodds_training.examples import Examples, benchmark_of
-from flowodds_training.network import Ensemble
+from flowodds_training.examples import Examples, Indices, benchmark_of
+from flowodds_training.network.ensemble import AFLOW, Ensemble, LinearModel
 from flowodds_training.targets import Reals, fit_effect, merits
 
 _RIDGE = 45.0
+_AFLOW_RIDGE = 150.0
 _NUMBER_GAIN = 1.5
 _FAMILY_GAIN = 1.2
 _TASK_VOTES = 4  # a task measured a thousand times is still one example of how wording relates to difficulty
@@ -44,16 +45,26 @@ def fit_gates(network: Ensemble, examples: Examples, families: np.ndarray) -> No
     _add(network.family_weights, np.hstack([-weights, weights]) / 2 if weights.shape[1] == 1 else weights)
 
 
-def fit_linear_model(network: Ensemble, examples: Examples) -> None:
-    """Ridge regression of each row's merit, comparing rows only within their run."""
-    rows = examples.rows
+def fit_linear_models(network: Ensemble, examples: Examples) -> None:
+    rows, gates = examples.rows, _row_gates(network, examples)
+    is_aflow = np.array(
+        [examples.features[index].context[AFLOW] > 0 for index in examples.row_workflow[rows]]
+    )
+    if not is_aflow.all():
+        _fit_ridge(network.linear, examples, rows[~is_aflow], gates, _RIDGE)
+    if is_aflow.any():
+        _fit_ridge(network.aflow_linear, examples, rows[is_aflow], gates[:, :1], _AFLOW_RIDGE)
+
+
+def _fit_ridge(model: LinearModel, examples: Examples, rows: Indices, gates: Reals, ridge: float) -> None:
+    """Regress each row's merit, comparing rows only within their run."""
     features = [examples.features[index] for index in examples.row_workflow[rows]]
     facts = _matrix([f.fact_ids for f in features], [f.fact_weights for f in features], FACT_BUCKETS)
     ngrams = _matrix([f.ngram_ids for f in features], [f.ngram_weights for f in features], NGRAM_BUCKETS)
     numbers = np.array([f.numbers for f in features])
     gated = sparse.hstack([facts, numbers * _NUMBER_GAIN], format="csr")
-    gates = _row_gates(network, examples)[rows]
-    gains = np.array([1.0, *[_FAMILY_GAIN] * network.sizes.families])
+    gates = gates[rows]
+    gains = np.array([1.0, *[_FAMILY_GAIN] * (gates.shape[1] - 1)])
     runs = examples.row_run[rows]
     run_sizes = np.maximum(np.bincount(runs), 1)
     shape = (gated.shape[1], len(gains))
@@ -72,17 +83,17 @@ def fit_linear_model(network: Ensemble, examples: Examples) -> None:
         values = centre(values)
         return np.concatenate([ngrams.T @ values, (gated.T @ (gates * values[:, None]) * gains).ravel()])
 
-    held = facts @ _array(network.fact_weights) + numbers @ _array(network.number_weights)
+    held = facts @ _array(model.fact_weights) + numbers @ _array(model.number_weights)
     residual = centre(
-        merits(examples)[rows] - (held * gates).sum(axis=1) - ngrams @ _array(network.ngram_weights)[:, 0]
+        merits(examples)[rows] - (held * gates).sum(axis=1) - ngrams @ _array(model.ngram_weights)[:, 0]
     )
     operator = LinearOperator(
         (len(rows), NGRAM_BUCKETS + shape[0] * shape[1]), predict, transpose, dtype=float
     )
-    by_family, wording = split(lsqr(operator, residual, damp=_RIDGE**0.5, atol=1e-4, btol=1e-4)[0])
-    _add(network.fact_weights, by_family[:FACT_BUCKETS])
-    _add(network.number_weights, by_family[FACT_BUCKETS:] * _NUMBER_GAIN)
-    _add(network.ngram_weights, wording[:, None])
+    by_family, wording = split(lsqr(operator, residual, damp=ridge**0.5, atol=1e-4, btol=1e-4)[0])
+    _add(model.fact_weights, by_family[:FACT_BUCKETS])
+    _add(model.number_weights, by_family[FACT_BUCKETS:] * _NUMBER_GAIN)
+    _add(model.ngram_weights, wording[:, None])
 
 
 def fit_level(network: Ensemble, examples: Examples, logits: Reals) -> Reals:

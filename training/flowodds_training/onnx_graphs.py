@@ -7,11 +7,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
+from onnx import helper, numpy_helper
 
 TOLERANCE = 1e-4
 _OPSET = 18
+_WORTH_HALVING = 256
 
 
 def write_graph(
@@ -47,7 +50,23 @@ def write_graph(
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
     del graph.value_info[:]
+    _store_halves(graph)
     onnx.save(model, file)
+
+
+def _store_halves(graph: onnx.GraphProto) -> None:
+    """Store as float16 the weights that lose nothing by it. onnxruntime widens them once, on loading."""
+    for tensor in graph.initializer:
+        values = numpy_helper.to_array(tensor)
+        if values.dtype == np.float32 and values.size >= _WORTH_HALVING:
+            with np.errstate(over="ignore"):
+                halves = values.astype(np.float16)
+            if (halves == values).all():
+                name = tensor.name
+                tensor.CopyFrom(numpy_helper.from_array(halves, f"{name}.half"))
+                graph.node.insert(
+                    0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+                )
 
 
 class _Keyworded(torch.nn.Module):

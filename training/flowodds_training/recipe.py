@@ -36,26 +36,26 @@ class Recipe:
     views: tuple[str, ...] = VIEWS
     node_views: tuple[str, ...] = NODE_VIEWS
     backbone: str = "gcn"
-    width: int = 48
+    width: int = 32
     heads: int = 2
     graph_layers: int = 2
     mlp_layers: int = 2
     project_views: bool = True
     facts: bool = True
-    members: int = 5
-    linear_share: float = 0.5
+    members: int = 4
+    linear_share: float = 0.6
     offsets: bool = True
 
     pretrain_epochs: int = 2
-    epochs: int = 12
+    epochs: int = 8
     patience: int = 3
     keep_best: str = "loss"
-    batch_size: int = 64
+    batch_size: int = 40
     tasks_per_row: int = 32
     every_pair: bool = False
     ranking_weight: float = 1.0
     learning_rate: float = 3e-3
-    weight_decay: float = 1e-4
+    weight_decay: float = 1e-3
     dropout: float = 0.2
     averaging: float = 0.99
     seed: int = 0
@@ -75,6 +75,10 @@ class Recipe:
             raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         if max(self.dropout, self.averaging, self.linear_share) >= 1:
             raise InputError("dropout, averaging and linear_share must be below 1")
+
+    def pretraining(self) -> Recipe:
+        """This recipe with pretraining on: for the paper's 20 epochs, unless it has its own number."""
+        return replace(self, pretrain_epochs=self.pretrain_epochs or 20)
 
     def changed(self, settings: Mapping[str, Any]) -> Recipe:
         """A copy with these settings, given as values, JSON values or command-line text."""

@@ -9,13 +9,15 @@ from sklearn.cluster import MiniBatchKMeans
 
 from flowodds.features.hashing import DIALECTS
 from flowodds.features.text import Floats
-from flowodds.inference.memory import Memory, nearest, task_keys, task_looks, unit_rows, workflow_looks
+from flowodds.inference.memory import Memory, task_keys, task_looks, unit_rows, workflow_looks
 from flowodds_training.examples import Examples, benchmark_of, groups
 from flowodds_training.targets import Reals, soft_logit
 
 _EXAMPLES_PER_PROTOTYPE = 60
 _MAX_PROTOTYPES = 48
-_UNFAMILIAR_SHARE = 0.01
+_UNFAMILIAR_SHARE = 0.02
+# This similar is always familiar, even where a kind has too few examples to show its variety.
+_ALIKE_WORKFLOWS, _ALIKE_TASKS = 0.88, 0.7
 _DEFAULT_NOISE = 1.0
 _MIN_ROWS_FOR_NOISE = 10
 
@@ -24,9 +26,8 @@ def empty_memory(examples: Examples) -> Memory:
     return Memory(
         task_keys=np.zeros(0, np.uint64),
         task_offsets=np.zeros(0, np.float32),
-        workflow_prototypes=workflow_looks(examples.features[:1])[:0],
-        task_prototypes=task_looks(examples.task_features[:0]),
-        thresholds=np.zeros(2, np.float32),
+        workflow_prototypes=np.zeros((0, workflow_looks(examples.features[:1]).shape[1] + 1), np.float32),
+        task_prototypes=np.zeros((0, task_looks(examples.task_features[:1]).shape[1] + 1), np.float32),
         noise=np.full(len(DIALECTS), _DEFAULT_NOISE, np.float32),
     )
 
@@ -49,31 +50,31 @@ def remember(memory: Memory, examples: Examples, task_offsets: Reals) -> Memory:
     benchmarks = np.unique([benchmark_of(examples.tasks[task]) or "" for task in used], return_inverse=True)[
         1
     ]
-    looks = (workflow_looks(features), task_looks(examples.task_features[used]))
-    prototypes = (
-        np.vstack([memory.workflow_prototypes, _prototypes(looks[0], dialects)]),
-        np.vstack([memory.task_prototypes, _prototypes(looks[1], benchmarks)]),
-    )
-    thresholds = [
-        np.quantile(nearest(*pair), _UNFAMILIAR_SHARE) - 1e-4 for pair in zip(looks, prototypes, strict=True)
-    ]
+    workflow_prototypes = _prototypes(workflow_looks(features), dialects, _ALIKE_WORKFLOWS)
+    task_prototypes = _prototypes(task_looks(examples.task_features[used]), benchmarks, _ALIKE_TASKS)
     return replace(
         memory,
         task_keys=keys,
         task_offsets=offsets.astype(np.float32),
-        workflow_prototypes=prototypes[0],
-        task_prototypes=prototypes[1],
-        thresholds=memory.thresholds if len(memory.task_prototypes) else np.array(thresholds, np.float32),
+        workflow_prototypes=np.vstack([memory.workflow_prototypes, workflow_prototypes]),
+        task_prototypes=np.vstack([memory.task_prototypes, task_prototypes]),
     )
 
 
-def _prototypes(looks: Floats, kinds: np.ndarray) -> Floats:
-    """Cluster centres, per kind so that a small one is not swallowed by a large one."""
-    centres = []
+def _prototypes(looks: Floats, kinds: np.ndarray, alike: float) -> Floats:
+    """Cluster centres, each with the similarity that takes in nearly all of its kind.
+
+    Kinds are clustered apart, so that a small one is not swallowed by a large one.
+    """
+    rows = []
     for _, members in groups(kinds, np.arange(len(looks))):
         count = min(-(-len(members) // _EXAMPLES_PER_PROTOTYPE), _MAX_PROTOTYPES)
-        centres.append(MiniBatchKMeans(count, n_init=1, random_state=0).fit(looks[members]).cluster_centers_)
-    return unit_rows(np.vstack(centres).astype(np.float32))
+        centres = unit_rows(
+            MiniBatchKMeans(count, n_init=1, random_state=0).fit(looks[members]).cluster_centers_
+        )
+        reach = np.quantile((looks[members] @ centres.T).max(axis=1), _UNFAMILIAR_SHARE)
+        rows.append(np.column_stack([centres, np.full(count, min(reach, alike))]))
+    return np.vstack(rows).astype(np.float32)
 
 
 def measure_noise(memory: Memory, held_out: list[tuple[Examples, Reals]]) -> Memory:

@@ -14,23 +14,22 @@ from torch.nn import functional
 from flowodds_training.batches import Batch, draw_batches
 from flowodds_training.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer
 from flowodds_training.examples import Examples, Mask
-from flowodds_training.network import Member
+from flowodds_training.network import Ensemble, Member
 from flowodds_training.recipe import Recipe
 from flowodds_training.targets import merits, pair_offsets
-
-_CLEAR_GAP = 1.0  # in merit: pairs closer than this count for less in the ranking loss
 
 
 class Objective:
     """The loss on one part of the examples. Offsets and merits come from all of them."""
 
-    def __init__(self, examples: Examples, part: Mask, recipe: Recipe, device: torch.device) -> None:
-        self.examples, self.recipe, self.device = examples.subset(part), recipe, device
+    def __init__(self, examples: Examples, part: Mask, recipe: Recipe, network: Ensemble) -> None:
+        self.examples, self.recipe, self.device = examples.subset(part), recipe, network.task_level.device
         offsets = pair_offsets(examples)[part] if recipe.offsets else np.zeros(len(self.examples))
         self.offsets = self._tensor(offsets)
         self.merits = self._tensor(merits(examples))
         self.labels = self._tensor(self.examples.pair_label)
         self.task_features = self._tensor(examples.task_features)
+        self.gates = network.gates(self.task_features)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
@@ -41,8 +40,8 @@ class Objective:
         workflows, workflow_places = np.unique(examples.row_workflow[batch.rows], return_inverse=True)
         tasks, task_places = np.unique(examples.pair_task[batch.pairs], return_inverse=True)
         workflow_states = member.encode_workflows(examples.inputs(workflows, self.device))[workflow_places]
-        task_states = member.encode_tasks(self.task_features[tasks])[task_places.reshape(batch.pairs.shape)]
-        own = member.logits(workflow_states[:, None], task_states)
+        task_states = member.encode_tasks(self.task_features[tasks], self.gates[tasks])
+        own = member.logits(workflow_states[:, None], task_states[task_places.reshape(batch.pairs.shape)])
         logits, labels = own + self.offsets[batch.pairs], self.labels[batch.pairs]
         shares = self._tensor(batch.present / batch.present.sum(axis=1, keepdims=True))
 
@@ -57,11 +56,10 @@ class Objective:
         return loss, (((logits > 0) == (labels >= 0.5)) * shares).sum(1).mean()
 
     def _ranking_loss(self, scores: Tensor, batch: Batch) -> Tensor:
-        runs, merit = self.examples.row_run[batch.rows], self.merits[batch.rows]
+        """The squared error against each row's merit, less its run's mean error: only differences count."""
+        runs, errors = self.examples.row_run[batch.rows], scores - self.merits[batch.rows]
         rivals = self._tensor(runs[:, None] == runs)
-        # Every row counts the same, however many rivals it has in the batch.
-        weights = ((merit[:, None] - merit) / _CLEAR_GAP).clamp(0, 1) * rivals / rivals.sum(1, keepdim=True)
-        return 2 * (weights * functional.softplus(scores - scores[:, None])).sum() / len(scores)
+        return (errors - rivals @ errors / rivals.sum(1)).square().mean() / 2
 
 
 def train_member(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib.metadata
+import os
 import sys
 import warnings
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ DEVICES = ("auto", "cpu", "cuda")
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _QUIET = 4
+_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 _REINSTALL = (
     "pip uninstall -y flowodds flowodds-gpu onnxruntime onnxruntime-gpu, "
     "then pip install ./gpu in a clone of flowodds"
@@ -32,16 +34,7 @@ class Device:
             raise InputError(f"device must be one of {', '.join(DEVICES)}, not {name!r}")
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise InputError(f"threads must be a positive integer, not {threads!r}")
-        try:
-            import onnxruntime  # slow to import, and `check` and `race` do without it
-
-            onnxruntime.get_available_providers  # noqa: B018
-        except (ImportError, AttributeError) as error:
-            raise DeviceError(
-                f"onnxruntime does not load ({error}); removing one of its two wheels breaks the other: "
-                "uninstall onnxruntime and onnxruntime-gpu, then install flowodds again"
-            ) from None
-        self.name, self._threads, self._runtime = name, threads, onnxruntime
+        self.name, self._threads, self._runtime = name, threads, _import_onnxruntime()
         if name != "cpu":
             self._look_for_cuda()
 
@@ -116,6 +109,27 @@ class Graph:
             binding.bind_output(name, self._device)
         self._session.run_with_iobinding(binding)
         return list(binding.get_outputs())
+
+
+def _import_onnxruntime() -> Any:
+    """It is slow to import, so `check` and `race` do without it."""
+    # It reports usage to Microsoft unless this is set while it loads. The host's own choice stands.
+    silenced = "onnxruntime" not in sys.modules and _TELEMETRY not in os.environ
+    if silenced:
+        os.environ[_TELEMETRY] = "1"
+    try:
+        import onnxruntime
+
+        onnxruntime.get_available_providers()
+    except (ImportError, AttributeError) as error:
+        raise DeviceError(
+            f"onnxruntime does not load ({error}); removing one of its two wheels breaks the other: "
+            "uninstall onnxruntime and onnxruntime-gpu, then install flowodds again"
+        ) from None
+    finally:
+        if silenced:
+            os.environ.pop(_TELEMETRY, None)
+    return onnxruntime
 
 
 def _installed(distribution: str) -> bool:

@@ -24,7 +24,8 @@ class Memory:
 
     Attributes:
         task_keys: sorted digests of the training tasks; `task_offsets` holds their logit corrections.
-        thresholds: the similarity to the nearest prototype below which a workflow, or a task, is unfamiliar.
+        workflow_prototypes, task_prototypes: rows of a unit vector and, last, the similarity to it from
+            which something counts as familiar.
         noise: per dialect, the spread in logits of held-out workflows around their predictions.
     """
 
@@ -34,7 +35,6 @@ class Memory:
     task_offsets: Floats
     workflow_prototypes: Floats
     task_prototypes: Floats
-    thresholds: Floats
     noise: Floats
 
     @classmethod
@@ -54,10 +54,10 @@ class Memory:
         return self.task_offsets[places] * known, known
 
     def unfamiliar_workflows(self, batch: Sequence[WorkflowFeatures]) -> Flags:
-        return nearest(workflow_looks(batch), self.workflow_prototypes) < self.thresholds[0]
+        return _far_from(workflow_looks(batch), self.workflow_prototypes)
 
     def unfamiliar_tasks(self, features: Floats) -> Flags:
-        return nearest(task_looks(features), self.task_prototypes) < self.thresholds[1]
+        return _far_from(task_looks(features), self.task_prototypes)
 
     def workflow_noise(self, batch: Sequence[WorkflowFeatures], unfamiliar: Flags) -> Floats:
         usual = np.array([features.context[: len(DIALECTS)] for features in batch]) @ self.noise
@@ -82,8 +82,9 @@ def task_looks(features: Floats) -> Floats:
     return unit_rows(features[:, :-TASK_NUMBERS])
 
 
-def nearest(looks: Floats, prototypes: Floats) -> Floats:
-    return (looks @ prototypes.T).max(axis=1)
+def _far_from(looks: Floats, prototypes: Floats) -> Flags:
+    # einsum, because a matrix product would wake a BLAS thread on every core.
+    return (np.einsum("ik,jk->ij", looks, prototypes[:, :-1]) < prototypes[:, -1]).all(axis=1)
 
 
 def unit_rows(vectors: Floats) -> Floats:

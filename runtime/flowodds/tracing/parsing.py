@@ -44,7 +44,8 @@ def parse(source: str) -> Parsed:
 def _parse_quietly(source: str) -> ast.Module:
     with _LOCK, warnings.catch_warnings(action="ignore"):
         try:
-            return ast.parse(source, "<candidate>")
+            # On an error Python quotes the line from the file it is told of, so it is told of none.
+            return ast.parse(source, "")
         except (RecursionError, MemoryError):
             raise Bound("nesting that the parser can follow") from None
         except ValueError as error:  # null bytes and lone surrogates

@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from flowodds.features.facts import WORKFLOW_NUMBERS
 from flowodds.features.featurizer import TASK_NUMBERS
-from flowodds.features.hashing import CONTEXT_SIZE, FACT_BUCKETS, NGRAM_BUCKETS
+from flowodds.features.hashing import CONTEXT_SIZE, DIALECTS, FACT_BUCKETS, NGRAM_BUCKETS
 from flowodds_training.network.member import Inputs, Member, bag
 from flowodds_training.recipe import Recipe
+
+AFLOW = DIALECTS.index("aflow")
+_AFLOW_GAIN = 2  # its weights are shrunk so hard that the members would otherwise drown it
 
 
 class Sizes(NamedTuple):
@@ -20,31 +23,49 @@ class Sizes(NamedTuple):
     families: int  # of tasks
 
 
+class LinearModel(nn.Module):
+    """Weights for facts and numbers in each of `columns`, and for n-grams in the first."""
+
+    fact_weights: Tensor
+    ngram_weights: Tensor
+    number_weights: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("fact_weights", torch.zeros(FACT_BUCKETS, columns))
+        self.register_buffer("ngram_weights", torch.zeros(NGRAM_BUCKETS, 1))
+        self.register_buffer("number_weights", torch.zeros(WORKFLOW_NUMBERS, columns))
+
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """The first column, and the others."""
+        columns = bag(self.fact_weights, inputs["fact_ids"], inputs["fact_weights"])
+        columns = columns + inputs["numbers"] @ self.number_weights
+        wording = bag(self.ngram_weights, inputs["ngram_ids"], inputs["ngram_weights"])
+        return columns[:, :1] + wording, columns[:, 1:]
+
+
 class Ensemble(nn.Module):
     """logit = (1 - share) * mean of members + share * linear model + level.
 
     The linear model and the level have one shared column of weights and one per task family, which a
     task's `gates` mix. They are buffers, because they are solved for and not trained by gradient.
+    AFlow workflows have a linear model of their own: their runs are too few and too noisy to share one,
+    or to tell task families apart.
     """
 
     family_weights: Tensor
-    fact_weights: Tensor
-    ngram_weights: Tensor
-    number_weights: Tensor
     context_level: Tensor
     task_level: Tensor
 
     def __init__(self, sizes: Sizes, recipe: Recipe) -> None:
         super().__init__()
         self.sizes, self.recipe = sizes, recipe
-        self.members = nn.ModuleList(Member(sizes.text, sizes.code, recipe) for _ in range(recipe.members))
+        self.members = nn.ModuleList(Member(*sizes, recipe) for _ in range(recipe.members))
         self.embedding_size = recipe.members * recipe.width
         task_size, columns = sizes.text + TASK_NUMBERS, 1 + sizes.families
+        self.linear, self.aflow_linear = LinearModel(columns), LinearModel(1)
         shapes = {
             "family_weights": (task_size + 1, sizes.families),
-            "fact_weights": (FACT_BUCKETS, columns),
-            "ngram_weights": (NGRAM_BUCKETS, 1),
-            "number_weights": (WORKFLOW_NUMBERS, columns),
             "context_level": (CONTEXT_SIZE, columns),
             "task_level": (task_size + columns,),
         }
@@ -63,10 +84,11 @@ class Ensemble(nn.Module):
     def encode_workflows(self, inputs: Inputs) -> Tensor:
         columns = inputs["context"] @ self.context_level
         if self.recipe.linear_share:
-            linear = bag(self.fact_weights, inputs["fact_ids"], inputs["fact_weights"])
-            linear = linear + inputs["numbers"] @ self.number_weights
-            wording = bag(self.ngram_weights, inputs["ngram_ids"], inputs["ngram_weights"])
-            linear = torch.cat([linear[:, :1] + wording, linear[:, 1:]], -1)
+            is_aflow = inputs["context"][:, AFLOW : AFLOW + 1]
+            linear = torch.cat(self.linear(inputs), -1) * (1 - is_aflow)
+            linear = torch.cat(
+                [linear[:, :1] + self.aflow_linear(inputs)[0] * (_AFLOW_GAIN * is_aflow), linear[:, 1:]], -1
+            )
             columns = columns + self.recipe.linear_share * linear
         members = [self.member(index).encode_workflows(inputs) for index in range(len(self.members))]
         return torch.cat([*members, columns], -1)
@@ -74,7 +96,7 @@ class Ensemble(nn.Module):
     def encode_tasks(self, features: Tensor, offsets: Tensor) -> Tensor:
         gates = self.gates(features)
         level = torch.cat([features, gates], -1) @ self.task_level[:, None] + offsets[:, None]
-        members = [self.member(index).encode_tasks(features) for index in range(len(self.members))]
+        members = [self.member(index).encode_tasks(features, gates) for index in range(len(self.members))]
         return torch.cat([*members, gates, level], -1)
 
     def logits(self, workflows: Tensor, tasks: Tensor) -> tuple[Tensor, Tensor]:

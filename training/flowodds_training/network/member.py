@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -16,20 +17,22 @@ from flowodds_training.network.backbones import GraphStack
 from flowodds_training.recipe import Recipe
 
 Inputs = Mapping[str, Tensor]
+VIEW_INPUTS = {"code": "code", "prompt": "prompts"}
 _FACT_WIDTH = 16
-_TASK_GAIN = 4  # a unit vector alone is too faint to switch the head between task families
+_VIEW_DROPOUT = 0.5
 _VIEW_SCORER_WIDTH = 64
 
 
 def mlp(inputs: int, outputs: int, recipe: Recipe) -> nn.Sequential:
     sizes = [inputs, *[recipe.width] * (recipe.mlp_layers - 1), outputs]
     layers: list[nn.Module] = []
-    for before, after in zip(sizes, sizes[1:], strict=False):
+    for before, after in pairwise(sizes):
         layers += [nn.ReLU(), nn.Dropout(recipe.dropout), nn.Linear(before, after)]
     return nn.Sequential(*layers[2:])
 
 
 def unit(vectors: Tensor) -> Tensor:
+    # A clamp, because the ONNX optimiser removes the addition of a tiny constant.
     return vectors / vectors.square().sum(-1, keepdim=True).clamp(min=1e-8).sqrt()
 
 
@@ -110,11 +113,8 @@ class WorkflowEncoder(nn.Module):
         }
 
 
-VIEW_INPUTS = {"code": "code", "prompt": "prompts"}
-
-
 class Member(nn.Module):
-    def __init__(self, text_size: int, code_size: int, recipe: Recipe) -> None:
+    def __init__(self, text_size: int, code_size: int, families: int, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
         self.encoder = WorkflowEncoder(text_size, code_size, recipe)
@@ -122,6 +122,7 @@ class Member(nn.Module):
         if recipe.facts:
             # Zeros, so that a fact which training never saw has no effect.
             self.fact_table = nn.Parameter(torch.zeros(FACT_BUCKETS, _FACT_WIDTH))
+            self.family_table = nn.Parameter(torch.randn(families, recipe.width) * 0.3)
             fused += _FACT_WIDTH + WORKFLOW_NUMBERS
         single_view = len(recipe.views) == 1 and not recipe.facts and fused == recipe.width
         self.fusion = nn.Identity() if single_view else mlp(fused, recipe.width, recipe)
@@ -141,13 +142,20 @@ class Member(nn.Module):
     def encode_workflows(self, inputs: Inputs) -> Tensor:
         parts = list(self.encoder(inputs).values())
         if self.recipe.facts:
-            parts += [bag(self.fact_table, inputs["fact_ids"], inputs["fact_weights"]), inputs["numbers"] - 1]
+            # Wording identifies a run, so in training each view is often hidden whole.
+            parts = [0.5 * functional.dropout1d(part, _VIEW_DROPOUT, self.training) for part in parts]
+            weights = functional.dropout(inputs["fact_weights"], self.recipe.dropout, self.training)
+            parts += [2 * bag(self.fact_table, inputs["fact_ids"], weights), inputs["numbers"] - 1]
         return self.from_workflow(self.fusion(torch.cat(parts, -1)))
 
-    def encode_tasks(self, features: Tensor) -> Tensor:
-        features = features if self.recipe.facts else features[..., :-TASK_NUMBERS]
-        return self.from_task(unit(self.task_encoder(features)) * (_TASK_GAIN if self.recipe.facts else 1))
+    def encode_tasks(self, features: Tensor, gates: Tensor) -> Tensor:
+        """`gates` is a 1 followed by the task's share in each family."""
+        if not self.recipe.facts:
+            return self.from_task(unit(self.task_encoder(features[..., :-TASK_NUMBERS])))
+        return self.from_task(unit(self.task_encoder(features))) + 2 * gates[..., 1:] @ self.family_table
 
     def logits(self, workflows: Tensor, tasks: Tensor) -> Tensor:
         """The two arguments broadcast against each other."""
-        return self.head(workflows + tasks)[..., 0]
+        # The product lets a task family switch parts of a workflow's state on and off.
+        scaled = workflows * (1 + tasks) if self.recipe.facts else workflows
+        return self.head(scaled + tasks)[..., 0]

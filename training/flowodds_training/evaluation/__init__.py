@@ -1,0 +1,1 @@
+"""Judge predictors on held-out data, beside baselines that need no model."""
