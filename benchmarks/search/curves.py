@@ -69,9 +69,10 @@ def report(curves: Curves, default: Mapping[str, int], title: str, plot: Path | 
     for arm, curve in curves.items():
         calls, quality = curve[:, default[arm]].mean(0)
         ratio, share = _interval(needed[arm] / needed[PUBLISHED]), needed[arm][0] / ends[0, 0]
-        print(
-            f"| {arm} | {calls:,.0f} | {100 * quality:.1f} | {needed[arm][0]:,.0f} | {ratio} | {share:.2f} |"
-        )
+        # The first point may be past the target already, and then the true figure is lower.
+        bound = "at most " if curve[:, 0, 1].mean() >= ends[0, 1] - TOLERANCE else ""
+        reached = "never" if np.isinf(needed[arm][0]) else f"{bound}{needed[arm][0]:,.0f}"
+        print(f"| {arm} | {calls:,.0f} | {100 * quality:.1f} | {reached} | {ratio} | {share:.2f} |")
     gaps = (curves[SCORER] - curves[UNINFORMED])[:, : default[SCORER] + 1, 1].mean(1)[resamples].mean(1)
     with np.errstate(invalid="ignore"):
         ratio = _interval(np.nan_to_num(needed[SCORER] / needed[UNINFORMED], nan=1, posinf=np.inf))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -20,6 +21,8 @@ from flowodds_search.errors import Interrupted, Outage, SearchStopped, Unanswere
 from flowodds_search.graders import Grader, visible_part
 from flowodds_search.receipts import Receipts, Result
 from flowodds_search.sandbox import Sandbox
+
+_REPORT_SECONDS = 60
 
 
 class Run:
@@ -96,7 +99,7 @@ class Session:
         journal: a file of everything paid for. The same search resumes from it without paying again.
         concurrency: the most requests in flight.
         retries, backoff: further attempts after a passing failure, and the seconds before the first.
-        report: is given a line of text for each step of the search.
+        report: is given a line of text for each step of the search, and once a minute.
 
     Attributes:
         progress: the cost of the results used so far, replayed ones included and failed attempts not.
@@ -130,6 +133,7 @@ class Session:
         self.unmeasured = 0
         self._used: set[str] = set()
         self._failing: list[tuple[_Work, Outage]] = []
+        self._next_report = time.monotonic() + _REPORT_SECONDS
         self._pool = ThreadPoolExecutor(concurrency, "flowodds")
 
     @property
@@ -216,6 +220,9 @@ class Session:
             size = 1 if self.concurrency == 1 else min(8 * self.concurrency, 1 + len(self._used) // 4)
             wave, work = work[:size], work[size:]
             yield from self._run_wave(wave)
+            if time.monotonic() > self._next_report:
+                self._next_report = time.monotonic() + _REPORT_SECONDS
+                self.report(f"{self.progress.calls:>7,} calls")
 
     def _run_wave(self, wave: list[_Work]) -> list[Result | None]:
         self.caller.raise_if_halted()

@@ -1,8 +1,10 @@
 """A few calls from each loop to a real model over HTTP."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -38,7 +40,11 @@ def live_url(tmp_path_factory):
     command = [program, "serve", MODEL, "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
     with log.open("w") as output:
         process = subprocess.Popen(
-            command, stdout=output, stderr=output, env={**os.environ, "OMP_NUM_THREADS": "1"}
+            command,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            env={**os.environ, "OMP_NUM_THREADS": "1"},
         )
     try:
         deadline = time.monotonic() + 240
@@ -47,7 +53,9 @@ def live_url(tmp_path_factory):
             time.sleep(0.3)
         yield f"http://127.0.0.1:{port}/v1"
     finally:
-        process.kill()
+        # The server keeps its model in a worker process.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

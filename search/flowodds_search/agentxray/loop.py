@@ -170,8 +170,10 @@ class AgentXRay(Loop):
         return self._chain(steps), means[steps]
 
     def _finalists(self, guide: Guide) -> list[Steps]:
+        """The best by estimate, and the best as measured, which a linear model may underrate."""
         chains = list(self._executed)
-        return [chains[index] for index in np.argsort(-guide.estimate(chains)[0], kind="stable")[:_FINALISTS]]
+        first, *others = (chains[index] for index in np.argsort(-guide.estimate(chains)[0], kind="stable"))
+        return list(dict.fromkeys([first, self._best_executed()[0].steps, *others]))[:_FINALISTS]
 
     def _race_finalists(self) -> None:
         if not (self._guide and self._executed):
