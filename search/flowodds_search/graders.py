@@ -217,6 +217,9 @@ def detect_grader(tasks: Sequence[Task]) -> Grader:
         for name in ("number", "choice"):
             if not any(GRADERS[name].problem(task) for task in tasks):
                 return GRADERS[name]
+        # A few odd references among numbers, as in AIME, do not make a set of questions about text.
+        if sum(not _not_number(task) for task in tasks) >= 0.9 * len(tasks):
+            return GRADERS["math"]
     return GRADERS["math" if any(re.search(r"\\[a-z]+\{", str(reference(task))) for task in tasks) else "f1"]
 
 

@@ -89,6 +89,11 @@ def test_detection(data, name):
     assert as_grader(None, [Task("?", data=data)]).name == name
 
 
+def test_a_stray_reference_among_numbers_is_graded_as_mathematics():
+    answers = [*range(20), "080 or 081"]
+    assert as_grader(None, [Task("?", data={"answer": answer}) for answer in answers]).name == "math"
+
+
 def test_a_task_that_cannot_be_graded_is_named():
     with pytest.raises(InputError, match=r"task 'q2'.*none of the fields"):
         as_grader(None, [Task("?", data={"answer": 1}), Task("!", id="q2")])
