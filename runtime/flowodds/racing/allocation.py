@@ -136,7 +136,7 @@ class Allocator:
 
         Holding candidates near this pace keeps an early, lucky leader from using up the budget.
         """
-        finalists, rivals = situation.winners + 1, np.count_nonzero(situation.rivals)
+        finalists, rivals = situation.winners + 1, int(np.count_nonzero(situation.rivals))
         if math.isinf(situation.remaining):
             return math.inf
         done = float(self._belief.measurements @ situation.rivals)

@@ -104,6 +104,6 @@ def random_prior(run: RecordedRun, seed: int) -> Prior:
 
 def _full_pass_regret(run: RecordedRun, seeds: int) -> float:
     rng = np.random.default_rng(0)
-    rows, columns = np.indices(run.counts.shape)
+    rows, columns = np.meshgrid(*map(np.arange, run.counts.shape), indexing="ij")
     passes = np.array([np.nanmean(run.draw(rows, columns, rng), axis=1) for _ in range(seeds)])
     return float(run.regret((passes + 1e-9 * rng.random(passes.shape)).argmax(axis=1)).mean())

@@ -46,7 +46,7 @@ def play_runs(
 ) -> list[Played]:
     play_one = partial(_play, shares=shares, seeds=seeds, stress=stress)
     progress = partial(tqdm, total=len(runs), unit="run", disable=None, leave=False)
-    given = priors or [None] * len(runs)
+    given: Sequence[Prior | None] = [None] * len(runs) if priors is None else priors
     if workers == 1:
         return list(progress(map(play_one, runs, given)))
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
