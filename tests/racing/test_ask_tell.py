@@ -83,6 +83,12 @@ def test_a_challenge_keeps_to_its_own_budget_and_a_broken_challenger_costs_nothi
     assert (broken.wins, broken.spent) == (False, 0)
 
 
+def test_the_last_one_standing_is_measured_before_it_wins():
+    contest = Race(range(2), range(9), budget=9, prior=Prior(broken=[True, False]))
+    result = contest.run(lambda c, t: 1, among=[0, 1])
+    assert (result.best, result.spent, result.reason) == (1, 1, "confident")
+
+
 def test_expected_scores_carry_a_tasks_difficulty_to_other_candidates():
     contest = Race(range(5), ["easy", "hard", "unseen"], budget=0)
     for candidate in range(4):

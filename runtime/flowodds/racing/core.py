@@ -224,8 +224,9 @@ class AskTell:
         rivals = self._standings.eligible()
         if among is not None:
             rivals &= np.isin(np.arange(len(rivals)), among)
-        if rivals.sum() == 1 and among is not None and len(set(among)) > 1:
-            return self._stop("confident")
+            walkover = rivals.sum() == 1 and len(set(among)) > 1
+            if walkover and self._standings.belief.measurements[rivals].all():
+                return self._stop("confident")
         if self._cost is None and room < 1:
             return self._stop("budget")
         pending: dict[int, list[int]] = {}
