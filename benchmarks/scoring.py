@@ -120,17 +120,13 @@ def main() -> None:
     start = time.perf_counter()
     for source in singles:
         scorer.score([Workflow.from_code(*source)], tasks)
-    print(
-        f"one new workflow: {(time.perf_counter() - start) / SINGLES * 1000:8.2f} ms on average, on known tasks"
-    )
+    print(f"one new workflow: {(time.perf_counter() - start) / SINGLES * 1000:8.2f} ms, on known tasks")
 
     if options.paper_sample:
         sample = sources[: options.paper_sample]
         for_sample, for_tasks = time_the_papers_way(sample, tasks, scorer.device)
         total = for_sample * len(sources) / len(sample) + for_tasks
-        print(
-            f"the paper's way:  {total:8.0f} s, {total / scoring:.0f} times flowodds (from {len(sample)} workflows)"
-        )
+        print(f"the paper's way:  {total:8.0f} s, {total / scoring:.0f} times flowodds (extrapolated)")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ def trace_within_bounds(workflow):
     assert len(trace.calls) <= path.MAX_CALLS
     assert trace.paths <= explore.MAX_PATHS + 2
     assert trace.llm_calls[0] <= trace.llm_calls[1]
+    assert "the tracer failed" not in str(trace.hazards)
     gather_facts(trace)
     return check(workflow)
 
@@ -103,15 +104,20 @@ def test_one_candidate_cannot_change_the_next():
     assert adas(victim).trace == before
 
 
-_ATOMS = """a b c taskInfo problem solver self None True 0 1 -1 3 10**18 1e308 1j b'x' ... '' 'answer' '{}' '%s'
-[] {} () [1,2] {'k':1} {1} range(3) reply reply[1] reply[1].content len max sum sorted zip map filter str int float
-list dict set tuple next iter isinstance getattr hasattr enumerate range any all open exec Info LLMAgentBase
-random.choice random.sample json.loads collections.Counter collections.defaultdict asyncio.gather self.custom"""
-_METHODS = """content name append extend insert pop remove sort index get update add items most_common setdefault
-join format split replace strip count center copy _replace __class__ __call__ __members__ result"""
-_FORMS = """{} + {}|{} * {}|{} ** {}|{} % {}|{} / {}|{} < {}|{} == {}|{} in {}|{} is {}|{} and {}|{}[{}]|{}[{}:]
-|{}({})|{}(*{})|{}(**{})|{}(a, key={})|{}(b, {})|[{}, {}]|{}, {}|{{{}: {}}}|{{{}, {}}}|[{} for a in {}]
-|{} for a, b in {}|{{a: {} for a in {}}}|{} if {} else b|lambda a, b={}: {}|(a := {}) or -{}|await {}({})"""
+_ATOMS = """
+a b c taskInfo problem solver self None True 0 1 -1 3 10**18 1e308 1j b'x' ... '' 'answer' '{}' '%s' [] {}
+() [1,2] {'k':1} {1} range(3) reply reply[1] reply[1].content len max sum sorted zip map filter str int
+float list dict set tuple next iter isinstance getattr hasattr enumerate range any all open exec Info
+LLMAgentBase random.choice random.sample json.loads collections.Counter collections.defaultdict
+asyncio.gather self.custom"""
+_METHODS = """content name append extend insert pop remove sort index get update add items most_common
+setdefault join format split replace strip count center copy _replace __class__ __call__ __members__
+result"""
+_FORMS = """{} + {}|{} * {}|{} ** {}|{} % {}|{} / {}|{} < {}
+|{} == {}|{} in {}|{} is {}|{} and {}|{}[{}]|{}[{}:]
+|{}({})|{}(*{})|{}(**{})|{}(a, key={})|{}(b, {})|[{}, {}]
+|{}, {}|{{{}: {}}}|{{{}, {}}}|[{} for a in {}]|{} for a, b in {}|{{a: {} for a in {}}}
+|{} if {} else b|lambda a, b={}: {}|(a := {}) or -{}|await {}({})"""
 _expressions = st.recursive(
     st.sampled_from(_ATOMS.split()),
     lambda inner: (

@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def small(folder):
-    """Options for a small model over a small, random sentence-transformers model, so nothing is downloaded."""
+    """Options for a small model over a random sentence-transformers model, so nothing is downloaded."""
     import torch
     from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 

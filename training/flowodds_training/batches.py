@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 def draw_batches(examples: Examples, recipe: Recipe, random: np.random.Generator) -> list[Batch]:
-    """One epoch: every pair once if `recipe.every_pair`, and otherwise every row once on a sample of its tasks."""
+    """One epoch: every pair once if `recipe.every_pair`, or else every row once on some of its tasks."""
     shuffled = np.lexsort((random.random(len(examples)), examples.pair_row))
     pieces = list(_pieces(examples, recipe, random))
     batches, current = [], np.zeros((0, 3), np.int64)

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from flowodds.errors import MissingExtraError
+from flowodds.inference.device import DEVICES
 from flowodds_training.recipe import PRESETS
 
 _NEEDED = (
@@ -44,7 +45,7 @@ def _names(context: click.Context, parameter: click.Parameter, given: str | None
 
 
 def _shares(context: click.Context, parameter: click.Parameter, given: str | None) -> list[float]:
-    share = click.FloatRange(0, 1, min_open=True)
+    share: click.ParamType = click.FloatRange(0, 1, min_open=True)
     return [share.convert(text, parameter, context) for text in _names(context, parameter, given) or ()]
 
 
@@ -56,11 +57,11 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
             "--set", "settings", multiple=True, callback=_settings, metavar="NAME=VALUE",
             help="Change one setting of the recipe; see docs/training.md.",
         ),
-        click.option("--text-model", metavar="NAME", help="The sentence-transformers model for prompts and tasks."),
+        click.option("--text-model", metavar="NAME", help="The sentence-transformers model for prose."),
         click.option("--code-model", metavar="NAME", help="The sentence-transformers model for code."),
         click.option("--model", metavar="LLM", help="The LLM that executed workflows which name none."),
-        click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True),
-        click.option("--cache", type=_PATH, help="Where encoders and embeddings are kept.  [default: ~/.cache/flowodds]"),
+        click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True),
+        click.option("--cache", type=_PATH, help="For text encoders.  [default: ~/.cache/flowodds]"),
     ]  # fmt: skip
     for option in reversed(options):
         command = option(command)

@@ -36,7 +36,7 @@ def fine_tuning_recipe(start: Recipe, settings: Mapping[str, str]) -> Recipe:
 def report_on_held_out(examples: Examples, start: Model, tune: Callable[[Examples], Model]) -> str:
     """Cross-validate `tune` against the model it starts from."""
     if np.count_nonzero(~examples.broken[np.unique(examples.pair_workflow)]) < _MIN_WORKFLOWS:
-        return f"With fewer than {_MIN_WORKFLOWS} workflows, nothing can be held out: whether it helped is unknown."
+        return f"Whether it helped is unknown: holding data out takes {_MIN_WORKFLOWS} workflows."
     split = default_split(examples)
     folds = make_folds(examples, split, count=_FOLDS)
     held_out = hold_out(examples, folds, lambda training, _: {AFTER: tune(training), BEFORE: start})

@@ -128,13 +128,18 @@ def _validation_part(examples: Examples, seed: int, member: int) -> Mask:
 
 
 def _round_to_stored_precision(network: Ensemble) -> None:
-    """Weights are stored as float16. Rounding now keeps the stored, exported and evaluated models one model."""
+    """Weights are stored as float16. Rounding now makes the evaluated model the stored one."""
     network.load_state_dict({name: tensor.half().float() for name, tensor in network.state_dict().items()})
 
 
 def _fingerprint(examples: Examples, recipe: Recipe, weights: Mapping[str, torch.Tensor]) -> str:
     hasher = hashlib.sha256(repr((recipe, [workflow.key for workflow in examples.workflows])).encode())
-    arrays = [examples.pair_workflow, examples.pair_run, examples.pair_task, examples.pair_label]
+    arrays: list[np.ndarray] = [
+        examples.pair_workflow,
+        examples.pair_run,
+        examples.pair_task,
+        examples.pair_label,
+    ]
     arrays += [examples.task_features, *(features.context for features in examples.features)]
     for array in [*arrays, *(tensor.cpu().numpy() for tensor in weights.values())]:
         hasher.update(array.tobytes())

@@ -42,7 +42,7 @@ def require_replaceable(folder: Path) -> None:
 
 
 def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) -> float:
-    """Export, check, and only then replace `folder`. Returns the largest difference between ONNX and torch."""
+    """Export, check, and only then replace `folder`. Returns how far ONNX is from torch."""
     require_replaceable(folder)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -71,7 +71,7 @@ def train_member(
     name: str,
     report: Callable[[int, float], None],
 ) -> None:
-    """Leave in `member` the weights of its best epoch. `report` gets the epochs done and the validation loss."""
+    """Leave `member` with its best epoch's weights. `report` gets each epoch and its validation loss."""
     recipe = training.recipe
     averaged = copy.deepcopy(member).eval()
     optimizer = torch.optim.Adam(

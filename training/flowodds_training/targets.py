@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from flowodds_training.examples import Examples, Indices
 
-Reals = NDArray[np.float64]
+Reals = NDArray[np.floating[Any]]
 _NEWTON_STEPS = 8
 
 
@@ -31,7 +31,7 @@ def fit_effect(group: Indices, count: int, base: Reals, labels: NDArray[Any], sp
 
 
 def pair_offsets(examples: Examples) -> Reals:
-    """The part of each pair's logit that is due to its run and its task, and so says nothing of the workflow."""
+    """The part of each pair's logit that is due to its run and its task, and not to the workflow."""
     labels, runs, tasks = examples.pair_label, examples.pair_run, examples.pair_task
     offsets = fit_effect(runs, len(examples.runs), np.zeros(len(examples)), labels, 3.0)[runs]
     graded = ~examples.pair_whole

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from math import log1p
 from typing import NamedTuple
 
@@ -107,6 +108,7 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text[:200].lower())[:_MAX_WORDS]
 
 
+@lru_cache(maxsize=1024)
 def _field_kind(field: str) -> str:
     field = field.lower()
     if "answer" in field:

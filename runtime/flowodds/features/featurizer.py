@@ -39,10 +39,8 @@ class WorkflowFeatures(NamedTuple):
 
 
 class _Texts(NamedTuple):
-    """`prose` is each step's prompt, all prompts, then the final one. `code` is operators, calls, then the program."""
-
-    prose: list[str]
-    code: list[str]
+    prose: list[str]  # each step's prompt, all prompts, the final prompt
+    code: list[str]  # each step's operator, each step's statement, the program
 
 
 class Featurizer:

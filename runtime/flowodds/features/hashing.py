@@ -19,12 +19,12 @@ CONTEXT_SIZE = 128
 _NAME_PART = re.compile(r"[a-z]+|[0-9][0-9a-z.]*")
 
 
-def _bucket(name: str, buckets: int) -> int:
-    return crc32(name.encode("utf-8", "replace")) % buckets
+def _buckets(names: Iterable[str], size: int) -> list[int]:
+    return [crc32(name.encode("utf-8", "replace")) % size for name in names]
 
 
 def hash_facts(facts: Iterable[str]) -> NDArray[np.int32]:
-    return np.array([crc32(fact.encode("utf-8", "replace")) % FACT_BUCKETS for fact in facts], np.int32)
+    return np.array(_buckets(facts, FACT_BUCKETS), np.int32)
 
 
 def hash_ngrams(tokens: NDArray[np.int32], salt: int) -> NDArray[np.int32]:
@@ -48,7 +48,7 @@ def context(dialect: str, model: str) -> Floats:
     vector = np.zeros(CONTEXT_SIZE, np.float32)
     vector[DIALECTS.index(dialect)] = 1
     parts = name_parts(model)
-    for part in parts:
-        vector[len(DIALECTS) + _bucket(part, CONTEXT_SIZE - len(DIALECTS))] += len(parts) ** -0.5
+    for bucket in _buckets(parts, CONTEXT_SIZE - len(DIALECTS)):
+        vector[len(DIALECTS) + bucket] += len(parts) ** -0.5
     vector.flags.writeable = False
     return vector

@@ -78,7 +78,7 @@ class Engine:
                     states[row].copy(), features[row].copy(), bool(unfamiliar[row])
                 )
                 self.task_cache.put(key, task)
-        return [task for key in keys if (task := found[key]) is not None]
+        return [encoded for key in keys if (encoded := found[key]) is not None]
 
     def workflows(self, workflows: Sequence[Workflow], model: str | None) -> Iterator[Batch]:
         """Encode distinct workflows, in batches of any order."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from types import GeneratorType
 from typing import Any
 
 from flowodds.tracing import containers, strings
@@ -29,12 +30,12 @@ from flowodds.tracing.values import (
 )
 
 _JSON_ATTRIBUTES = frozenset(name for kind in (list, dict, int, float) for name in dir(kind))
-_REAL_TYPES: dict[type, type] = {Set: set, Tally: collections.Counter, Stream: type(x for x in ()), Text: str}
+_REAL_TYPES: dict[type, type] = {Set: set, Tally: collections.Counter, Stream: GeneratorType, Text: str}
 
 
 def call(path: Path, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
     if type(function) is Object and "__call__" in function.attributes:
-        function = get_attribute(path, function, "__call__")
+        function = _object_attribute(path, function, "__call__")
     if type(function) is Function:
         path.spend()
         if path.depth >= MAX_DEPTH:

@@ -97,6 +97,9 @@ def _walk(log: Log, forced: dict[Any, bool], run: Callable[[Path], Any]) -> _Wal
         ending = Failure(crash.code, crash.message, path.line, path.part, certain=sure)
     except (Bound, RecursionError) as bound:
         log.hazards["cut-short", None] = _cut_short(bound, path.line)
+    except Exception as error:  # a gap in the tracer must cost one candidate its trace, not a whole batch
+        message = f"the tracer failed here with {type(error).__name__}; please report this"
+        log.hazards["cut-short", None] = Hazard("cut-short", message, path.line)
     log.steps = path.steps
     odds = 1.0
     for _, side_odds in path.choices.values():
@@ -126,7 +129,8 @@ def _extreme_choices(log: Log, walks: list[_Walk]) -> list[dict[Any, bool]]:
 
 
 def _describe_answer(path: Path, answer: Any) -> Result:
-    line, edits, text = path.line, (), ""
+    edits: tuple[str, ...] = ()
+    text = ""
     sources = sources_of(path, answer)
     if type(answer) is Text:
         form = "constant" if not sources else "text" if answer.composed else "reply"
@@ -142,7 +146,7 @@ def _describe_answer(path: Path, answer: Any) -> Result:
         form = "nested" if type(answer) is Message else "list"
     else:
         form = "mapping" if isinstance(answer, dict) else "object"
-    return Result(form, sources, edits, text[:200], line)
+    return Result(form, sources, edits, text[:200], path.line)
 
 
 def _merge(dialect: str, log: Log, walks: list[_Walk], *, exhaustive: bool) -> Trace:

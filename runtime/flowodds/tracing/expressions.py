@@ -39,7 +39,10 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
 def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
     kind = type(target)
     if kind is ast.Name:
-        scope.assign(target.id, value)
+        if scope.shared is None:
+            scope.names[target.id] = value
+        else:
+            scope.assign(target.id, value)
     elif kind is ast.Tuple or kind is ast.List:
         targets = target.elts
         path.steps += len(targets)

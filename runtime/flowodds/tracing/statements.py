@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from flowodds.tracing import containers, operators
 from flowodds.tracing.calling import call, get_attribute
 from flowodds.tracing.expressions import assign, evaluate, test
-from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.path import MAX_STEPS, Crash, Path
 from flowodds.tracing.scope import Scope, Signature
 from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Unknown, derived
 
@@ -28,7 +28,9 @@ class Jump(NamedTuple):
 def run_block(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Jump | None:
     for statement in body:
         path.line = statement.lineno
-        path.spend()
+        path.steps += 1
+        if path.steps > MAX_STEPS:  # `spend`, inlined for speed
+            path.spend()
         jump = _RUNNERS.get(type(statement), _unsupported)(statement, scope, path)
         if jump is not None:
             return jump

@@ -20,7 +20,7 @@ _RANKING_TASKS = 64
 
 @dataclass
 class Predictions:
-    """One predictor's output: odds per pair (None if it only orders), and a score and its uncertainty per row."""
+    """Odds per pair (None from a predictor that only orders), and a score and uncertainty per row."""
 
     odds: np.ndarray | None
     scores: np.ndarray

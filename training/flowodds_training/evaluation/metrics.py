@@ -131,5 +131,6 @@ def noise_ceiling(labels: np.ndarray) -> float:
     random = np.random.default_rng(0)
     filled = np.where(np.isnan(labels), np.nanmean(labels, axis=0), labels)
     halves = (np.array_split(random.permutation(labels.shape[1]), 2) for _ in range(_HALVINGS))
-    agreement = np.mean([spearman(filled[:, a].mean(axis=1), filled[:, b].mean(axis=1)) for a, b in halves])
-    return float(np.sqrt(2 * max(agreement, 0) / (1 + max(agreement, 0))))
+    agreements = [spearman(filled[:, a].mean(axis=1), filled[:, b].mean(axis=1)) for a, b in halves]
+    agreement = max(float(np.mean(agreements)), 0.0)
+    return (2 * agreement / (1 + agreement)) ** 0.5

@@ -92,7 +92,7 @@ class DirGNN(nn.Module):
 
 
 class Edgeless(nn.Linear):
-    def forward(self, nodes: Tensor, *_: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, nodes: Tensor, *_: Tensor) -> Tensor:
         return super().forward(nodes)
 
 

@@ -100,7 +100,7 @@ class Ensemble(nn.Module):
         return torch.cat([*members, gates, level], -1)
 
     def logits(self, workflows: Tensor, tasks: Tensor) -> tuple[Tensor, Tensor]:
-        """The model's logits, and each member's along a last axis. The states broadcast against each other."""
+        """The model's logits, and each member's along a last axis. The two states broadcast."""
         width, end = self.recipe.width, self.embedding_size
         members = torch.stack(
             [

@@ -121,7 +121,9 @@ def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[
             tuple(dict.fromkeys(inputs)),
             tuple(dropped),
             model=model if type(model) is str else None,
-            temperature=temperature if type(temperature) in (int, float) and 0 <= temperature <= 2 else None,
+            temperature=temperature
+            if isinstance(temperature, int | float) and 0 <= temperature <= 2
+            else None,
         )
     )
     turn = given.get("iteration_idx", -1)
