@@ -113,7 +113,9 @@ def test_unfamiliar_input_is_flagged(scorer):
     strange = Workflow.from_dict(
         {"nodes": [{"id": 1, "role": "sommelier", "prompt": "Pair wines with cheese."}]}
     )
-    prediction = scorer.predict([candidates()[0], strange], [TASKS[1], "zxq vvv qqq"])
+    prediction = scorer.predict(
+        [candidates()[0], strange], [TASKS[1], "Draft a non-disclosure agreement for a bakery."]
+    )
     assert prediction.unfamiliar_workflows.tolist() == [False, True]
     assert prediction.unfamiliar_tasks.tolist() == [False, True]
 

@@ -15,9 +15,9 @@ from flowodds_training.targets import Reals, soft_logit
 
 _EXAMPLES_PER_PROTOTYPE = 60
 _MAX_PROTOTYPES = 48
-_UNFAMILIAR_SHARE = 0.02
-# This similar is always familiar, even where a kind has too few examples to show its variety.
-_ALIKE_WORKFLOWS, _ALIKE_TASKS = 0.88, 0.7
+# The share of training examples left outside the clusters, and a similarity that is always familiar, for
+# data too uniform to show what varies. Tasks need the larger share: short ones lie far from everything.
+_WORKFLOW_REACH, _TASK_REACH = (0.02, 0.82), (0.1, 0.7)
 _DEFAULT_NOISE = 1.0
 _MIN_ROWS_FOR_NOISE = 10
 
@@ -50,8 +50,8 @@ def remember(memory: Memory, examples: Examples, task_offsets: Reals) -> Memory:
     benchmarks = np.unique([benchmark_of(examples.tasks[task]) or "" for task in used], return_inverse=True)[
         1
     ]
-    workflow_prototypes = _prototypes(workflow_looks(features), dialects, _ALIKE_WORKFLOWS)
-    task_prototypes = _prototypes(task_looks(examples.task_features[used]), benchmarks, _ALIKE_TASKS)
+    workflow_prototypes = _prototypes(workflow_looks(features), dialects, *_WORKFLOW_REACH)
+    task_prototypes = _prototypes(task_looks(examples.task_features[used]), benchmarks, *_TASK_REACH)
     return replace(
         memory,
         task_keys=keys,
@@ -61,20 +61,18 @@ def remember(memory: Memory, examples: Examples, task_offsets: Reals) -> Memory:
     )
 
 
-def _prototypes(looks: Floats, kinds: np.ndarray, alike: float) -> Floats:
-    """Cluster centres, each with the similarity that takes in nearly all of its kind.
+def _prototypes(looks: Floats, kinds: np.ndarray, outside: float, alike: float) -> Floats:
+    """Cluster centres, each followed by the similarity from which it counts as near.
 
     Kinds are clustered apart, so that a small one is not swallowed by a large one.
     """
-    rows = []
+    found = []
     for _, members in groups(kinds, np.arange(len(looks))):
         count = min(-(-len(members) // _EXAMPLES_PER_PROTOTYPE), _MAX_PROTOTYPES)
-        centres = unit_rows(
-            MiniBatchKMeans(count, n_init=1, random_state=0).fit(looks[members]).cluster_centers_
-        )
-        reach = np.quantile((looks[members] @ centres.T).max(axis=1), _UNFAMILIAR_SHARE)
-        rows.append(np.column_stack([centres, np.full(count, min(reach, alike))]))
-    return np.vstack(rows).astype(np.float32)
+        found.append(MiniBatchKMeans(count, n_init=1, random_state=0).fit(looks[members]).cluster_centers_)
+    centres = unit_rows(np.vstack(found))
+    reach = min(float(np.quantile((looks @ centres.T).max(axis=1), outside)), alike)
+    return np.column_stack([centres, np.full(len(centres), reach)]).astype(np.float32)
 
 
 def measure_noise(memory: Memory, held_out: list[tuple[Examples, Reals]]) -> Memory:
