@@ -87,6 +87,11 @@ class Scorer:
         """The device in use: "cpu" or "cuda"."""
         return self._engine.device.name
 
+    @property
+    def folder(self) -> Path:
+        """Where the model was loaded from."""
+        return locate(self._arguments[0])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments
 
