@@ -63,7 +63,7 @@ def test_rounds_are_raced_within_their_budget_and_the_best_wins(optimizer, score
         assert score == results(optimizer)[len(spent) + 1]["score"]
         spent.append(len(optimizer.calls) - before)
     assert max(spent) <= 24
-    assert spent[1] < 24, "a hopeless round used its whole budget"
+    assert sum(spent[1:]) < 3 * 24, "no duel ended early"
     assert evaluation.finish() == 3
     assert sum(spent) < len(optimizer.calls) == evaluation.result().spent <= 4 * 24
     saved, runs = results(optimizer), Counter(number for number, _ in optimizer.calls)

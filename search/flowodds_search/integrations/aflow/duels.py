@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -15,6 +14,8 @@ Measure = Callable[[int, int], Awaitable[float]]
 
 # AFlow picks parents by score and shows the optimizer their mistakes, so even a poor round gets a few runs.
 FEWEST_RUNS = 4
+# A few zeros lose a duel, but it takes more before the estimate shows that a round always crashes.
+RUNS_WITHOUT_A_POINT = 16
 
 
 class Duels:
@@ -32,7 +33,7 @@ class Duels:
         repeats: int,
         seed: int,
     ) -> None:
-        self.race = Race([], tasks, budget=math.inf, scorer=scorer, model=model, repeats=repeats, seed=seed)
+        self.race = Race([], tasks, budget=0, scorer=scorer, model=model, repeats=repeats, seed=seed)
         self._round_budget, self._confidence, self._concurrency = round_budget, confidence, concurrency
         self._has_scorer = scorer is not None
         self.broken: set[int] = set()
@@ -47,7 +48,7 @@ class Duels:
 
     async def challenge(self, index: int, measure: Measure) -> None:
         """Spend at most one round's budget on a new round and the incumbent. A broken one gets nothing."""
-        left = self._round_budget
+        self.race.extend(left := self._round_budget)
         if index not in self.broken:
             result = self.race.result()
             measured = [e for e in result.estimates if e.measurements and e.status == "racing"]
@@ -60,18 +61,26 @@ class Duels:
                 left -= await self._spend(
                     left, [index, incumbent], measure, lambda: self._is_clear(index, incumbent)
                 )
+                left -= await self._spend(left, [index], measure, lambda: not self._may_be_dead(index))
         self.saved += left
 
     async def settle(self, budget: int, measure: Measure) -> None:
         """Let every round compete for the budget."""
         self.race.retry()
         sound = [index for index in range(len(self.race.candidates)) if index not in self.broken]
+        # The race paces itself by what is left of its cap.
+        self.race.extend(max(0, budget - self.saved))
+        self.saved = max(self.saved, budget)
         if sound:
-            self.saved = max(0, self.saved - await self._spend(budget, sound, measure))
+            self.saved -= await self._spend(budget, sound, measure)
 
     def _is_clear(self, challenger: int, incumbent: int) -> bool:
         probability = self.race.beats(challenger, incumbent)
         return max(probability, 1 - probability) >= self._confidence
+
+    def _may_be_dead(self, index: int) -> bool:
+        estimate = self.race.result().estimates[index]
+        return estimate.measured_mean == 0 and estimate.measurements < RUNS_WITHOUT_A_POINT
 
     async def _spend(
         self, budget: int, among: list[int], measure: Measure, settled: Callable[[], bool] = lambda: False
