@@ -17,7 +17,7 @@ from flowodds_training.examples import build_examples
 from flowodds_training.fitting import fit
 from flowodds_training.recipe import Recipe
 
-SMALL = {"members": 1, "epochs": 5, "pretrain_epochs": 0, "linear_share": 0, "facts": False}
+SMALL = {"members": 1, "epochs": 4, "pretrain_epochs": 0, "linear_share": 0, "facts": False}
 VARIANTS = {
     "All views, GCN": {},
     "Graph view only": {"views": "graph"},

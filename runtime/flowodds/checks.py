@@ -47,14 +47,16 @@ def find_defects(trace: Trace) -> tuple[Finding, ...]:
         for hazard in trace.hazards
         if hazard.code in _REPORTED_HAZARDS
     ]
+    if not findings and not trace.calls:
+        findings.append(Finding("warning", "not-followed", "no LLM call was found"))
     return tuple(dict.fromkeys(findings))
 
 
 def _crashes(trace: Trace) -> Iterator[Finding]:
     likely = sum(failure.odds for failure in trace.failures) >= _LIKELY
+    when = "probably always" if not trace.results else "on most paths" if likely else "on some paths"
     for failure in trace.failures:
         if likely or failure.code in _ALWAYS_REPORTED:
-            when = "on most paths" if likely else "on some paths"
             yield Finding("warning", failure.code, f"{failure.message} ({when})", failure.line, failure.part)
 
 

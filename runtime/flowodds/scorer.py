@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ class Scorer:
     def __init__(self, folder: Path | None, device: str, threads: int | None) -> None:
         self._arguments = (folder, device, threads)
         self._engine = Engine(locate(folder), Device(device, threads))
-        self._embedding_size = self._engine.manifest.get("embedding_size")
+        self._embedding_size = self._engine.manifest["embedding_size"]
 
     @classmethod
     def load(
@@ -80,6 +81,8 @@ class Scorer:
             device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
             threads: for onnxruntime on the CPU. The default is one.
         """
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError(f"path must name a model folder, not {path!r}")
         return cls(None if path is None else Path(path).absolute(), device, threads)
 
     @property
@@ -113,8 +116,8 @@ class Scorer:
         candidates, tasks = _workflow_list(workflows), _listed(tasks, "tasks")
         if not tasks:
             raise InputError("ranking needs at least one task")
-        if top is not None and top < 0:
-            raise InputError(f"top must not be negative, but is {top}")
+        if top is not None and (not isinstance(top, Integral) or top < 0):
+            raise InputError(f"top must be a count, not {top!r}")
         prediction = self.predict(candidates, tasks, model=model)
         scores = prediction.odds.mean(axis=1, dtype=np.float64)
         strange_tasks = bool(prediction.unfamiliar_tasks.mean() > 0.5)
@@ -164,7 +167,7 @@ class Scorer:
             unfamiliar_tasks=np.array([task.unfamiliar for task in encoded_tasks], bool),
             findings=[workflow.findings for workflow in ordered],
             llm_calls=[workflow.llm_calls for workflow in ordered],
-            embeddings=unit_rows(states.reshape(len(ordered), self._embedding_size or 0)),
+            embeddings=unit_rows(states.reshape(len(ordered), self._embedding_size)),
         )
 
     def embed(self, workflows: Iterable[Workflow]) -> Floats:

@@ -87,6 +87,11 @@ def test_warnings(body, code):
         "import contextlib\nwith contextlib.suppress(Exception):\n    missing()",
         "next(item.content for item in [answer, [answer]])",
         "a, b = answer.content.split(':')",
+        "{'a%d' % 1: 0}['a1'] + {f'{1:02d}': 0}['01']",
+        "if answer.content is not True:\n    missing()",
+        "import enum\nclass Role(enum.Enum):\n    A = 'a'\nRole.A.value",
+        "import dataclasses\n@dataclasses.dataclass\nclass Draft:\n    text: str = None\nDraft('x').text.strip()",
+        "def drafts():\n    yield answer\n[draft.content for draft in drafts()]",
         "(only,) = {answer.content, solver([taskInfo], 'Again.')[1].content}",
         "kept = [x for x in (answer, answer) if random.random() < 0.5]\n(one,) = kept",
     ],
@@ -103,6 +108,20 @@ def test_a_defect_on_both_sides_of_a_branch_is_an_error():
         return second
     """)
     assert sorted(found(workflow)) == [("error", "undefined-name", 4), ("error", "undefined-name", 5)]
+
+
+def test_a_defect_after_a_retry_loop_is_an_error():
+    workflow = adas("""
+        for _ in range(3):
+            if solver([taskInfo], 'Solve.')[1].content == 'x':
+                break
+        return never_bound
+    """)
+    assert found(workflow) == [("error", "undefined-name", 6)]
+
+
+def test_await_outside_an_async_function_is_an_error():
+    assert found(adas("return await solver([taskInfo], 'Solve.')")) == [("error", "syntax-error", 3)]
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python accepts the syntax")

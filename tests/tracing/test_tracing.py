@@ -179,3 +179,32 @@ def test_python_312_fstrings_are_traced_on_any_version():
     """)
     assert workflow.nodes[1].prompt == "Check {answer}."
     assert workflow.edges == (("n0", "n1"),)
+
+
+def test_inheritance_defaults_and_task_groups():
+    source = """
+import asyncio
+
+class Base:
+    def __init__(self, name, llm_config, dataset):
+        self.custom = operator.Custom(create_llm_instance(llm_config))
+
+class Workflow(Base):
+    def __init__(self, name, llm_config, dataset, drafts=3):
+        super().__init__(name, llm_config, dataset)
+        self.drafts = drafts
+
+    async def __call__(self, problem, extra=0):
+        async with asyncio.TaskGroup() as group:
+            work = [group.create_task(self.custom(problem, 'Go.')) for _ in range(self.drafts + extra)]
+        return work[0].result()['response'], 0
+"""
+    workflow = Workflow.from_code(source)
+    assert workflow.llm_calls == (3, 3)
+    assert workflow.trace.returned == {0}
+
+
+def test_a_callable_helper_does_not_hide_forward():
+    source = "class Wrap:\n    def __call__(self, x):\n        return x\n"
+    source += adas("return Wrap()(solver([taskInfo], 'Solve.')[1])").code
+    assert Workflow.from_code(source).llm_calls == (1, 1)

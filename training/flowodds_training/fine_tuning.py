@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from flowodds.errors import InputError
 from flowodds_training.evaluation import metrics
 from flowodds_training.evaluation.holdout import HeldOut, hold_out
-from flowodds_training.evaluation.splits import default_split, make_folds
+from flowodds_training.evaluation.splits import Fold, default_split, make_folds
 from flowodds_training.evaluation.summary import ranked_runs, render, show, summarise
 from flowodds_training.examples import Examples
 from flowodds_training.model import Model
@@ -20,7 +21,7 @@ BEFORE, AFTER = "before", "fine-tuned"
 # Weight decay would erase whatever the new data does not touch.
 _SETTINGS = {"learning_rate": 1e-3, "weight_decay": 0.0, "epochs": 8, "every_pair": True, "averaging": 0.9}
 _FOLDS = 3
-_MIN_WORKFLOWS = 6
+_MIN_WORKFLOWS = 3
 _RESAMPLES = 500
 
 
@@ -35,10 +36,9 @@ def fine_tuning_recipe(start: Recipe, settings: Mapping[str, str]) -> Recipe:
 
 def report_on_held_out(examples: Examples, start: Model, tune: Callable[[Examples], Model]) -> str:
     """Cross-validate `tune` against the model it starts from."""
-    if np.count_nonzero(~examples.broken[np.unique(examples.pair_workflow)]) < _MIN_WORKFLOWS:
-        return f"Whether it helped is unknown: holding data out takes {_MIN_WORKFLOWS} workflows."
-    split = default_split(examples)
-    folds = make_folds(examples, split, count=_FOLDS)
+    split, folds = _usable_folds(examples)
+    if not folds:
+        return f"Whether it helped is unknown: holding data out takes {_MIN_WORKFLOWS} distinct workflows."
     held_out = hold_out(examples, folds, lambda training, _: {AFTER: tune(training), BEFORE: start})
     lines = [
         f"Recorded outcomes, held out by {split}, with 95% intervals:",
@@ -47,6 +47,17 @@ def report_on_held_out(examples: Examples, start: Model, tune: Callable[[Example
     lines.append(_verdict("Odds (fall in log loss)", _odds_gain(held_out)))
     lines.append(_verdict("Ranking (rise in Spearman)", _ranking_gain(held_out)))
     return "\n".join(lines)
+
+
+def _usable_folds(examples: Examples) -> tuple[str, list[Fold]]:
+    """The strictest split whose every fold leaves enough to train on."""
+    sound = ~examples.broken[examples.pair_workflow]
+    for split in (default_split(examples), "workflow"):
+        with suppress(InputError):
+            folds = make_folds(examples, split, count=_FOLDS)
+            if all(len(examples.subset(fold.train & sound).rows) >= 2 for fold in folds):
+                return split, folds
+    return "", []
 
 
 def _odds_gain(held_out: HeldOut) -> metrics.Estimate:

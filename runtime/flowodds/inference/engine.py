@@ -100,7 +100,7 @@ class Engine:
         chosen = [workflows[place] for place in places]
         traces = [workflow.trace_once() for workflow in chosen]
         features = self.featurizer.workflows(chosen, traces, model)
-        unfamiliar = self._memory.unfamiliar_workflows(features)
+        unfamiliar = self._memory.unfamiliar_workflows(features) | np.array([t.incomplete for t in traces])
         noise = self._memory.workflow_noise(features, unfamiliar)
         for rows in batches_by_size(features, self.device.name):
             [states] = self._encode_workflows.run(collate([features[row] for row in rows]))

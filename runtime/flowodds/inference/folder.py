@@ -61,6 +61,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{file} has format version {manifest.get('version')!r}, "
             f"and this release reads version {FORMAT_VERSION}: upgrade flowodds"
         )
+    if type(manifest.get("embedding_size")) is not int:
+        raise ModelError(f"{file} is damaged: it has no embedding_size")
     checksums = manifest.get("sha256")
     if not isinstance(checksums, dict) or not checksums.keys() >= {
         *GRAPHS,
@@ -68,6 +70,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         "text/tokenizer.json",
     }:
         raise ModelError(f"{file} is damaged: its list of checksums is incomplete")
+    if (folder / "code").is_dir() and "code/tokenizer.json" not in checksums:
+        raise ModelError(f"{folder / 'code'} is not part of this model: remove it")
     for name, expected in checksums.items():
         if not (folder / name).is_file():
             raise ModelError(f"{folder / name} is missing: copy or install the model again")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from concurrent.futures import Future
 from types import GeneratorType
 from typing import Any
 
@@ -54,7 +55,9 @@ def call_unknown(path: Path, function: Any, arguments: Arguments, keywords: Keyw
     given = [*arguments, *keywords.values()]
     if any(type(value) not in SCALARS and not isinstance(value, Unknown) for value in given):
         path.guessed = True  # it may change what it is given, or call it
-        if any(type(leaf) is Function for leaf in leaves(path, given)):
+        # Task groups and the like run the coroutines that they are given.
+        given = [leaf.result() if type(leaf) is Pending else leaf for leaf in leaves(path, given)]
+        if any(type(leaf) is Function for leaf in given):
             path.warn("not-followed", "a function is handed to code that the tracer cannot see")
     result = derived(path, [function, given])
     result.edits = with_edit(function.edits if type(function) is Unknown else (), "library")
@@ -100,7 +103,9 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
         return Unknown(value.sources, value.edits)
     if kind is Function and name == "__repr__":
         return Function(name, lambda *_: value.name)
-    if kind is Function or (kind is Pending and name in ("result", "cancel", "done")):
+    if kind is Pending and name == "result":
+        return Function(name, lambda *_: value.result())
+    if kind is Function or (kind is Pending and hasattr(Future, name)):
         return value if name == "__call__" else Unknown()
     if hasattr(_REAL_TYPES.get(kind, kind), name) and kind is not Pending:
         return Function(
@@ -123,7 +128,7 @@ def _object_attribute(path: Path, owner: Object, name: str) -> Any:
                 name, lambda path, arguments, keywords: value.invoke(path, [owner, *arguments], keywords)
             )
         return value
-    if owner.missing is not None:
+    if owner.missing is not None and name != "__dict__":
         return owner.missing(path, name)
     if owner.open or name.startswith("__"):
         return Unknown(odds=0.9)

@@ -200,7 +200,9 @@ def call_dict_method(path: Path, mapping: dict[Any, Any], name: str, arguments: 
             set_item(path, mapping, derived(path, other), derived(path, other))
     elif name == "copy":
         path.allocate(len(mapping))
-        return Set(mapping) if type(mapping) is Set else dict(mapping)
+        twin = Defaults(mapping.fill) if isinstance(mapping, Defaults) else type(mapping)()
+        twin.update(mapping)
+        return twin
     elif name == "clear":
         mapping.clear()
     elif name == "pop" and mapping:

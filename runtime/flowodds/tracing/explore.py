@@ -15,9 +15,10 @@ from flowodds.tracing.values import SCALARS, Message, Text, Unknown, sources_of
 # Once both sides of every branch have been seen, further combinations are only tried up to FEW_PATHS.
 FEW_PATHS = 4
 MAX_PATHS = 16
+_MAX_PATHS_TO_PROVE = 64
 _NO_PROMPTS = ast.Module([], [])
 # These do not depend on the size or order of anything that the tracer approximates.
-_STATIC_DEFECTS = frozenset({"undefined-name", "undefined-prompt", "wrong-key"})
+_STATIC_DEFECTS = frozenset({"undefined-name", "undefined-prompt", "wrong-key", "syntax-error"})
 
 
 class _Walk(NamedTuple):
@@ -84,11 +85,32 @@ def _explore(dialect: str, run: Callable[[Path], Any]) -> Trace:
         forced = waiting.pop(best)[2]
     if waiting and walks[-1].ending is not None:
         walks += [_walk(log, sides, run)._replace(odds=0.0) for sides in _extreme_choices(log, walks)]
-    return _merge(dialect, log, walks, exhaustive=not waiting)
+    doomed = all(map(_always_fails, walks)) and (not walks[0].path.choices or _fails_on_every_path(run))
+    return _merge(dialect, log, walks, doomed=doomed)
 
 
-def _walk(log: Log, forced: dict[Any, bool], run: Callable[[Path], Any]) -> _Walk:
-    path = Path(log, forced)
+def _fails_on_every_path(run: Callable[[Path], Any]) -> bool:
+    """Try all combinations, with a site free to go another way on each visit. False if there are too many."""
+    log = Log()
+    waiting: list[dict[Any, bool]] = [{}]
+    for _ in range(_MAX_PATHS_TO_PROVE):
+        forced = waiting.pop()
+        walk = _walk(log, forced, run, each_visit=True)
+        if not _always_fails(walk) or len(walk.path.choices) > _MAX_PATHS_TO_PROVE:
+            return False
+        sides = [(site, side) for site, (side, _) in walk.path.choices.items()]
+        waiting += [
+            {**dict(sides[:i]), site: not side} for i, (site, side) in enumerate(sides) if site not in forced
+        ]
+        if not waiting:
+            return True
+    return False
+
+
+def _walk(
+    log: Log, forced: dict[Any, bool], run: Callable[[Path], Any], *, each_visit: bool = False
+) -> _Walk:
+    path = Path(log, forced, each_visit=each_visit)
     ending: Result | Failure | None = None
     try:
         ending = _describe_answer(path, run(path))
@@ -149,7 +171,7 @@ def _describe_answer(path: Path, answer: Any) -> Result:
     return Result(form, sources, edits, text[:200], path.line)
 
 
-def _merge(dialect: str, log: Log, walks: list[_Walk], *, exhaustive: bool) -> Trace:
+def _merge(dialect: str, log: Log, walks: list[_Walk], *, doomed: bool) -> Trace:
     trace = Trace(dialect, log.calls, hazards=list(log.hazards.values()), paths=len(walks), steps=log.steps)
     trace.steering = frozenset(log.steering)
     if len(walks) > 1:
@@ -159,9 +181,6 @@ def _merge(dialect: str, log: Log, walks: list[_Walk], *, exhaustive: bool) -> T
         for walk in walks:
             for index in walk.path.visited:
                 log.calls[index].odds += walk.odds / total
-    # A site met twice could have gone both ways, and no explored path does that.
-    exhaustive &= all(walk.path.decisions == len(walk.path.choices) for walk in walks)
-    doomed = exhaustive and all(_always_fails(walk) for walk in walks)
     endings: dict[Result | Failure, float] = {}
     for _, ending, odds in walks:
         if ending is not None:

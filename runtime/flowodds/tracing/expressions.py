@@ -10,7 +10,7 @@ from flowodds.tracing import containers, operators
 from flowodds.tracing.calling import call, get_attribute, resolve
 from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.scope import Scope, Signature
-from flowodds.tracing.strings import concatenate, to_text
+from flowodds.tracing.strings import concatenate, roughly, to_text
 from flowodds.tracing.values import (
     SCALARS,
     Arguments,
@@ -23,6 +23,8 @@ from flowodds.tracing.values import (
     derived,
     describe,
 )
+
+YIELDED = "<yielded>"
 
 
 def evaluate(node: Any, scope: Scope, path: Path) -> Any:
@@ -121,7 +123,8 @@ def _set(path: Path, items: list[Any]) -> Set:
 
 def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> Iterator[None]:
     clause = clauses[0]
-    for item in containers.iterate(path, evaluate(clause.iter, scope, path)):
+    values = evaluate(clause.iter, scope, path)
+    for item in containers.iterate(path, resolve(values) if clause.is_async else values):
         path.spend()
         assign(clause.target, item, scope, path)
         if not clause.ifs or all(test(condition, scope, path) for condition in clause.ifs):
@@ -157,6 +160,25 @@ def _dict_comprehension(node: ast.DictComp, scope: Scope, path: Path) -> dict[An
 
 def _joined(node: ast.JoinedStr, scope: Scope, path: Path) -> Any:
     return concatenate(path, [to_text(path, evaluate(part, scope, path)) for part in node.values])
+
+
+def _formatted(node: ast.FormattedValue, scope: Scope, path: Path) -> Any:
+    value = evaluate(node.value, scope, path)
+    return value if node.format_spec is None and node.conversion < 0 else roughly(to_text(path, value))
+
+
+def _await(node: ast.Await, scope: Scope, path: Path) -> Any:
+    if not path.may_await:
+        raise Crash("SyntaxError", "'await' is outside an async function", "syntax-error")
+    return resolve(evaluate(node.value, scope, path))
+
+
+def _yield(node: ast.Yield | ast.YieldFrom, scope: Scope, path: Path) -> None:
+    """Generators run to their end at once, and return what they yielded."""
+    path.guessed = path.opaque = True
+    value = None if node.value is None else evaluate(node.value, scope, path)
+    items = containers.items_of(path, value) if isinstance(node, ast.YieldFrom) else [value]
+    scope.names.setdefault(YIELDED, Stream()).extend(items)
 
 
 def _boolean(node: ast.BoolOp, scope: Scope, path: Path) -> Any:
@@ -216,7 +238,7 @@ def _subscript(node: ast.Subscript, scope: Scope, path: Path) -> Any:
 
 _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
     ast.Attribute: lambda n, s, p: get_attribute(p, evaluate(n.value, s, p), n.attr),
-    ast.Await: lambda n, s, p: resolve(evaluate(n.value, s, p)),
+    ast.Await: _await,
     ast.BinOp: lambda n, s, p: operators.binary(
         p, type(n.op), evaluate(n.left, s, p), evaluate(n.right, s, p)
     ),
@@ -225,7 +247,7 @@ _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
     ast.Compare: _compare,
     ast.Dict: _dict,
     ast.DictComp: _dict_comprehension,
-    ast.FormattedValue: lambda n, s, p: evaluate(n.value, s, p),
+    ast.FormattedValue: _formatted,
     ast.GeneratorExp: _generator,
     ast.IfExp: lambda n, s, p: evaluate(n.body if test(n.test, s, p) else n.orelse, s, p),
     ast.JoinedStr: _joined,
@@ -239,4 +261,6 @@ _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
     ast.Subscript: _subscript,
     ast.Tuple: lambda n, s, p: tuple(_elements(n.elts, s, p)),
     ast.UnaryOp: _unary,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
 }

@@ -143,10 +143,16 @@ def _next(path: Path, values: Any, default: Any = _ABSENT, *, options: Keywords)
     if type(values) is not Stream:
         return derived(path, values, "item")
     if values:
+        path.guessed |= len(values) > 1  # other consumers of an iterator do not use its items up
         return values.pop(0)
     if default is _ABSENT:
-        raise Crash("StopIteration", "next() finds no matching item")
+        raise Crash("StopIteration", "next() finds no matching item", sure=False)
     return default
+
+
+def _iter(path: Path, values: Any, options: Keywords) -> Stream:
+    path.guessed = True
+    return Stream(items_of(path, values))
 
 
 def _all(path: Path, values: Any, options: Keywords) -> Any:
@@ -167,6 +173,7 @@ def _filter(path: Path, test: Any, values: Any, options: Keywords) -> Stream:
 def _keyed(kind: type, count: Any) -> Callable[..., Any]:
     def build(path: Path, values: Any = (), *, options: Keywords) -> Any:
         result = kind()
+        path.guessed |= bool(options)
         for item in items_of(path, values):
             set_item(path, result, item, count)
         return result
@@ -249,7 +256,7 @@ BUILTINS: dict[str, Any] = {
         stand_in("hasattr", _hasattr, 2, 2),
         stand_in("sorted", lambda path, values, options: sort(path, values, options)),
         stand_in("reversed", lambda path, values, options: Stream(items_of(path, values)[::-1])),
-        stand_in("iter", lambda path, values, options: Stream(items_of(path, values))),
+        stand_in("iter", _iter),
         stand_in("list", lambda path, values=(), *, options: items_of(path, values), 0),
         stand_in("tuple", lambda path, values=(), *, options: tuple(items_of(path, values)), 0),
         stand_in("set", _keyed(Set, None), 0),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from flowodds.tracing.path import Crash, Path
-from flowodds.tracing.strings import concatenate, to_text
+from flowodds.tracing.strings import concatenate, roughly, to_text
 from flowodds.tracing.values import (
     SCALARS,
     Message,
@@ -84,7 +84,10 @@ def binary(path: Path, kind: type, left: Any, right: Any) -> Any:
             allocate(max(len(sequence), 1) * times)
             return sequence * max(times, 0)
     if kind is ast.Mod and left_type in (str, Text):
-        return concatenate(path, (left, to_text(path, right)))
+        return roughly(concatenate(path, (left, to_text(path, right))))
+    if kind is ast.BitOr and left_type is right_type is dict:
+        path.allocate(len(left) + len(right))
+        return left | right
     if kind is ast.Add and not (_is_untyped(left) or _is_untyped(right)):
         mixes_messages = {left_type, right_type} == {list, Message}
         code = "list-as-message" if mixes_messages else "wrong-type"
@@ -119,7 +122,8 @@ def compare(path: Path, kind: type, left: Any, right: Any) -> bool | Unknown:
         result = contains(path, right, left)
         return result if kind is ast.In else negate(result)
     if kind is ast.Is or kind is ast.IsNot:
-        if left is not right and (type(left) is Unknown or type(right) is Unknown):
+        may_be_json_boolean = type(right) is bool and _is_untyped(left)
+        if left is not right and (type(left) is Unknown or type(right) is Unknown or may_be_json_boolean):
             result = derived(path, [left, right], odds=0.2)
         else:
             result = left is right or (type(left) is type(right) is int and left == right)

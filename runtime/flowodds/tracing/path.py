@@ -40,10 +40,12 @@ class Path:
     """One walk. A branch on a reply takes the side in `forced`, or else its likelier side.
 
     A site is decided the same way each time it is met, which keeps the number of paths small and still
-    finds both the earliest and the latest exit from a retry loop.
+    finds both the earliest and the latest exit from a retry loop. With `each_visit`, every decision is
+    its own site.
     """
 
-    def __init__(self, log: Log, forced: dict[Any, bool]) -> None:
+    def __init__(self, log: Log, forced: dict[Any, bool], *, each_visit: bool = False) -> None:
+        self._each_visit = each_visit
         self.log = log
         self.forced = forced
         self.choices: dict[Any, tuple[bool, float]] = {}  # site -> (side taken, its odds)
@@ -53,6 +55,7 @@ class Path:
         self.opaque = False  # names may have been defined in ways that cannot be followed
         self.steps = log.steps
         self.depth = 0
+        self.may_await = False
         self.guards = 0  # enclosing try blocks
         self.line: int | None = None
         self.part: Part = "code"
@@ -77,6 +80,8 @@ class Path:
 
     def decide(self, site: Any, odds: float, sources: tuple[Source, ...] = ()) -> bool:
         self.decisions += 1
+        if self._each_visit:
+            site = self.decisions
         if sources:
             self.spend(len(sources) // 4)
             self.log.steering.update([index for index, _ in sources])

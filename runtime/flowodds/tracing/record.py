@@ -91,6 +91,12 @@ class Trace:
     paths: int = 0
     steps: int = 0
 
+    @property
+    def incomplete(self) -> bool:
+        """Whether the workflow may do things that this trace lacks."""
+        skipped = any(hazard.code in ("cut-short", "not-followed") for hazard in self.hazards)
+        return skipped or not (self.calls or self.failures)
+
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         return tuple(

@@ -38,6 +38,8 @@ class Scope:
             scope = scope.outer
         if name in BUILTINS:
             return BUILTINS[name]
+        if name.startswith("__"):
+            return Unknown(odds=0.9)
         code = "undefined-prompt" if name.endswith("PROMPT") else "undefined-name"
         if not unsure:
             raise Crash("NameError", f"{name} is not defined", code)

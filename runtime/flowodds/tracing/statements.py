@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from flowodds.tracing import containers, operators
 from flowodds.tracing.calling import call, get_attribute
+from flowodds.tracing.definitions import define_class, define_function
 from flowodds.tracing.expressions import assign, evaluate, test
 from flowodds.tracing.path import MAX_STEPS, Crash, Path
-from flowodds.tracing.scope import Scope, Signature
-from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Unknown, derived
+from flowodds.tracing.scope import Scope
+from flowodds.tracing.values import Pending, Unknown, derived
 
 # A loop that replies control is followed this often before it is steered to its exit.
 _PATIENCE = 6
@@ -35,6 +36,11 @@ def run_block(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Jump | None
         if jump is not None:
             return jump
     return None
+
+
+def _run_body(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Any:
+    jump = run_block(body, scope, path)
+    return None if jump is None else jump.value
 
 
 def _unsupported(node: ast.stmt, scope: Scope, path: Path) -> None:
@@ -73,6 +79,8 @@ def _return(node: ast.Return, scope: Scope, path: Path) -> Jump:
 
 def _for(node: ast.For | ast.AsyncFor, scope: Scope, path: Path) -> Jump | None:
     values = evaluate(node.iter, scope, path)
+    if isinstance(node, ast.AsyncFor) and type(values) is Pending:
+        values = values.result()
     # An unknown sequence may be empty, so a defect in the body is not on every path.
     if not isinstance(values, Unknown) or path.decide(node, 0.95, values.sources):
         for item in containers.iterate(path, values):
@@ -129,6 +137,8 @@ def _guarded(node: ast.Try, scope: Scope, path: Path) -> Jump | None:
                 raise
             if crash.sure:
                 path.warn("caught-crash", f"{crash.message}, so the except block runs")
+                if crash.code.startswith("undefined-"):
+                    path.warn(crash.code, f"{crash.message}, so the except block runs")
         finally:
             path.guards -= bool(node.handlers)
         if handler is None:
@@ -183,53 +193,6 @@ def _match(node: ast.Match, scope: Scope, path: Path) -> Jump | None:
     return None
 
 
-def _define(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, path: Path) -> None:
-    signature = Signature(node.name, node.args, lambda default: evaluate(default, scope, path))
-    decorators = {getattr(decorator, "id", "") for decorator in node.decorator_list}
-    path.spend(len(signature.parameters) + len(node.decorator_list))
-    if decorators - {"staticmethod", "classmethod"}:
-        path.guessed = path.opaque = True
-    is_method = scope.transparent
-    outer = scope.outer if is_method else scope
-    part = path.part
-
-    def run(path: Path, names: dict[str, Any]) -> Any:
-        caller_part, path.part = path.part, part
-        jump = run_block(node.body, Scope(names, outer), path)
-        path.part = caller_part
-        return None if jump is None else jump.value
-
-    def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
-        names = signature.bind(path, arguments, keywords)
-        if isinstance(node, ast.FunctionDef):
-            return run(path, names)
-        return Pending(lambda: call(path, Function(node.name, lambda *_: run(path, names)), [], {}))
-
-    scope.assign(node.name, Function(node.name, invoke, binds=is_method and "staticmethod" not in decorators))
-
-
-def _class(node: ast.ClassDef, scope: Scope, path: Path) -> None:
-    bases = [evaluate(base, scope, path) for base in node.bases]
-    members: dict[str, Any] = {}
-    for base in reversed(bases):
-        members.update(base.attributes.get("__members__", {}) if type(base) is Object else {})
-        path.allocate(len(members))
-    run_block(node.body, Scope(members, scope, transparent=True), path)
-    is_open = bool(node.bases or node.decorator_list or "__getattr__" in members)
-
-    def instantiate(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
-        path.allocate(len(members))
-        instance = Object(node.name, dict(members), open=is_open)
-        if "__init__" in members:
-            call(path, get_attribute(path, instance, "__init__"), arguments, keywords)
-        else:
-            instance.attributes.update(keywords)
-        return instance
-
-    attributes = {**members, "__call__": Function(node.name, instantiate), "__members__": members}
-    scope.assign(node.name, Object(node.name, attributes))
-
-
 def _import(node: ast.Import, scope: Scope, path: Path) -> None:
     for alias in node.names:
         path.spend()
@@ -259,6 +222,10 @@ def _share(node: ast.Global | ast.Nonlocal, scope: Scope, path: Path) -> None:
 
 def _delete(node: ast.Delete, scope: Scope, path: Path) -> None:
     path.guessed = True
+    for target in node.targets:
+        if isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):
+            remove = get_attribute(path, evaluate(target.value, scope, path), "pop")
+            call(path, remove, [evaluate(target.slice, scope, path)], {})
 
 
 _RUNNERS: dict[type, Callable[[Any, Scope, Path], Jump | None]] = {
@@ -266,16 +233,16 @@ _RUNNERS: dict[type, Callable[[Any, Scope, Path], Jump | None]] = {
     ast.Assert: _assert,
     ast.Assign: _assign,
     ast.AsyncFor: _for,
-    ast.AsyncFunctionDef: _define,
+    ast.AsyncFunctionDef: lambda n, s, p: define_function(n, s, p, _run_body),
     ast.AsyncWith: _with,
     ast.AugAssign: _augmented,
     ast.Break: lambda n, s, p: Jump("break"),
-    ast.ClassDef: _class,
+    ast.ClassDef: lambda n, s, p: define_class(n, s, p, _run_body),
     ast.Continue: lambda n, s, p: Jump("continue"),
     ast.Delete: _delete,
     ast.Expr: _expression,
     ast.For: _for,
-    ast.FunctionDef: _define,
+    ast.FunctionDef: lambda n, s, p: define_function(n, s, p, _run_body),
     ast.Global: _share,
     ast.If: lambda n, s, p: run_block(n.body if test(n.test, s, p) else n.orelse, s, p),
     ast.Import: _import,

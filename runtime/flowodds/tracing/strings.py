@@ -53,6 +53,11 @@ def to_text(path: Path, value: Any) -> str | Text:
     return Text(template, sources_of(path, inner), ("repr",), composed=True)
 
 
+def roughly(text: str | Text) -> Text:
+    """Mark wording that was not computed exactly, so that it is never trusted as a key."""
+    return Text(text, ()) if isinstance(text, str) else text
+
+
 def concatenate(path: Path, parts: Iterable[str | Text]) -> str | Text:
     pieces: list[str] = []
     texts: list[Text] = []
@@ -95,7 +100,7 @@ def fill(path: Path, template: str | Text, arguments: Arguments, keywords: Keywo
     parts: list[str | Text] = []
     position = 0
     try:
-        for literal, field, _, _ in string.Formatter().parse(template):
+        for literal, field, specification, conversion in string.Formatter().parse(template):
             path.spend()
             parts.append(literal)
             if field is None:
@@ -106,7 +111,8 @@ def fill(path: Path, template: str | Text, arguments: Arguments, keywords: Keywo
             else:
                 value = arguments[int(name) if name else position]
                 position += 1
-            parts.append(to_text(path, value if name == field else derived(path, value)))
+            text = to_text(path, value if name == field else derived(path, value))
+            parts.append(roughly(text) if specification or conversion else text)
     except (LookupError, ValueError) as error:
         reason = "the text has braces that format() is given no value for"
         raise Crash(type(error).__name__, reason, "bad-format") from None

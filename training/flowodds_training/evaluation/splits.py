@@ -35,7 +35,9 @@ def make_folds(examples: Examples, split: str, seed: int = 0, count: int = FOLDS
         texts = [task.text or task.id for task in examples.tasks]
         folds = [_fold("test", graded & (_deal(texts, count, random)[examples.pair_task] == 0))]
     elif split == "workflow":  # copies under other ids, or for other LLMs, go together
-        contents = [w.key if w.code is None else w.code + w.prompts for w in examples.workflows]
+        contents = [
+            str((w.nodes, w.edges)) if w.code is None else w.code + w.prompts for w in examples.workflows
+        ]
         dealt = _deal(contents, count, random)[examples.pair_workflow]
         folds = [_fold(str(number), dealt == number) for number in range(count)]
     elif split == "run":

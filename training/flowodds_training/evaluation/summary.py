@@ -132,5 +132,5 @@ def render(table: Table) -> str:
 def show(estimate: Estimate | None) -> str:
     if estimate is None or np.isnan(estimate.value):
         return "-"
-    interval = "" if estimate.low is None else f" [{estimate.low:.3f}, {estimate.high:.3f}]"
-    return f"{estimate.value:.3f}{interval}"
+    interval = "" if estimate.low is None else f" [{estimate.low:z.3f}, {estimate.high:z.3f}]"
+    return f"{estimate.value:z.3f}{interval}"

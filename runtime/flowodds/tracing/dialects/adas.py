@@ -28,12 +28,14 @@ from flowodds.tracing.values import (
 )
 
 NAME = "adas"
+_FIELD_LENGTH = 80
 _AGENT_PARAMETERS = ("output_fields", "agent_name", "role", "model", "temperature")
 _QUERY_PARAMETERS = ("input_infos", "instruction", "iteration_idx")
 # The harness runs a candidate among its own globals, which differ a little between forks.
 _HARNESS_MODULES = frozenset(
     {"argparse", "backoff", "collections", "copy", "json", "math", "np", "openai", "os", "pandas", "pickle"}
     | {"random", "re", "time", "ThreadPoolExecutor", "client", "namedtuple", "tqdm", "Union"}
+    | {"random_id", "get_json_response_from_gpt", "get_json_response_from_gpt_reflect"}
 )
 
 
@@ -59,12 +61,19 @@ class _Globals(dict[str, Any]):
 def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
     scope = Scope(_Globals(Info=_INFO, LLMAgentBase=_AGENT))
     run_block(tree.body, scope, path)
-    system = Object("self", dict(_ARC_HELPERS))
+    system = Object("self", dict(_ARC_HELPERS), missing=_unknown_member)
     task = Message("task", "User", Text("{task}", (TASK,)), -1)
     answer = call(path, scope.look_up(path, entry), [system, task], {})
     if type(answer) is Pending:
         answer = resolve(answer)
     return answer.content if type(answer) is Message else answer
+
+
+def _unknown_member(path: Path, name: str) -> Unknown:
+    # The two names are ARC's, spelled as its harness does.
+    if name not in ("examples", "test_iuput") and not name.startswith("__"):
+        path.warn("undefined-name", f"self.{name} is not defined, unless your harness adds it")
+    return Unknown(odds=0.9)
 
 
 def _make_info(path: Path, arguments: Arguments, keywords: Keywords) -> Message:
@@ -102,9 +111,9 @@ def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[
     instruction = to_text(path, given["instruction"])
     if isinstance(instruction, Text):
         inputs += instruction.sources
-    fields = tuple(
-        dict.fromkeys(_wording(path, field)[:80] for field in items_of(path, settings["output_fields"]))
-    )
+    wanted = items_of(path, settings["output_fields"])
+    path.guessed |= any(type(field) is not str or len(field) > _FIELD_LENGTH for field in wanted)
+    fields = tuple(dict.fromkeys(_wording(path, field)[:_FIELD_LENGTH] for field in wanted))
     name, model, temperature = (
         _wording(path, settings["agent_name"]),
         settings.get("model"),

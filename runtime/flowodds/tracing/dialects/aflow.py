@@ -58,24 +58,38 @@ OPERATORS = {
     "Rephrase": Operator(("problem",), ("response",), (), ("rephrased_problem",)),
 }
 _VERDICTS = ("result", "review_result")
-_LLM_METHODS = ("aask", "ask", "acompletion_text", "call_with_format", "__call__")
+_LLM_METHODS = ("aask", "ask", "acompletion_text", "__call__")
+_MAX_TOP_LEVEL = 500
 
 
 def find_entry(tree: ast.Module) -> str | None:
-    names = [node.name for node in tree.body if isinstance(node, ast.ClassDef) and _method(node, "__call__")]
-    return next((name for name in ("Workflow", "SolveGraph") if name in names), names[-1] if names else None)
+    names = [name for name in _classes(tree) if _parameters(tree, name, "__call__") is not None]
+    if usual := next((name for name in ("Workflow", "SolveGraph") if name in names), None):
+        return usual
+    # A callable class beside a `forward` function is only its helper.
+    has_forward = any(getattr(node, "name", None) == "forward" for node in tree.body)
+    return names[-1] if names and not has_forward else None
 
 
-def _method(owner: ast.ClassDef, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
-    methods = (node for node in owner.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    return next((method for method in methods if method.name == name), None)
+def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
+    return {node.name: node for node in tree.body[:_MAX_TOP_LEVEL] if isinstance(node, ast.ClassDef)}
 
 
-def _parameters(owner: ast.ClassDef, name: str) -> list[str]:
-    method = _method(owner, name)
-    return (
-        [parameter.arg for parameter in (*method.args.posonlyargs, *method.args.args)][1:] if method else []
-    )
+def _parameters(tree: ast.Module, owner: str, method: str) -> list[str] | None:
+    """What the harness must pass to a method, which may be inherited. None if there is no such method."""
+    classes, waiting = _classes(tree), [owner]
+    while waiting:
+        if (definition := classes.pop(waiting.pop(0), None)) is None:
+            continue
+        for node in definition.body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == method:
+                names = [parameter.arg for parameter in (*node.args.posonlyargs, *node.args.args)]
+                required = names[1 : len(names) - len(node.args.defaults)]
+                return required or (
+                    ["problem"] if method == "__call__" and (names[1:] or node.args.vararg) else []
+                )
+        waiting += [getattr(base, "id", "") for base in definition.bases]
+    return None
 
 
 def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
@@ -85,7 +99,9 @@ def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
     def import_module(path: Path, name: str) -> Object:
         last = name.rpartition(".")[2]
         if last in ("prompt", "prompt_custom"):
-            return prompt_module
+            # Another package's module of that name may hold anything.
+            is_own = "round" in name or "." not in name
+            return prompt_module if is_own else Object(last, prompt_module.attributes)
         if last in ("operator", "operators") and name != "operator":
             return operator_module
         module = standard_module(name)
@@ -100,12 +116,11 @@ def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
     scope.names["CostManager"] = Unknown()
     scope.importer = import_module
     run_block(tree.body, scope, path)
-    definition = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == entry][-1]
-    settings = [Unknown(odds=0.95) for _ in _parameters(definition, "__init__")]
+    settings = [Unknown(odds=0.95) for _ in _parameters(tree, entry, "__init__") or ()]
     workflow = call(path, scope.look_up(path, entry), settings, {})
     given = [
         Text(f"{{{name}}}", () if name == "entry_point" else (TASK,))
-        for name in _parameters(definition, "__call__")
+        for name in _parameters(tree, entry, "__call__") or ()
     ]
     returned = call(path, workflow, given, {})
     returned = resolve(returned) if type(returned) is Pending else returned
@@ -126,7 +141,10 @@ def _load_prompts(path: Path, prompts: ast.Module) -> Object:
     path.part = "code"
 
     def missing(path: Path, name: str) -> Any:
-        message = f"{name} is not defined in the workflow's prompts (prompt.py)"
+        place = (
+            "the workflow's prompts (prompt.py)" if prompts.body else "prompt.py, which is empty or absent"
+        )
+        message = f"{name} is not defined in {place}"
         raise Crash("AttributeError", message, "undefined-prompt")
 
     return Object("prompt_custom", scope.names, open=scope.open, missing=None if scope.open else missing)
@@ -202,5 +220,16 @@ def _ask(path: Path, arguments: Arguments, keywords: Keywords) -> Pending:
     return Pending(lambda: reply.result()["response"])
 
 
+def _ask_with_format(path: Path, arguments: Arguments, keywords: Keywords) -> Pending:
+    """The formatter decides what kind of value comes back."""
+    reply = _ask(path, arguments, keywords)
+    return Pending(lambda: Unknown(reply.result().sources, odds=0.95))
+
+
+def _create_llm(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
+    methods = dict.fromkeys(_LLM_METHODS, Function("llm", _ask))
+    return Object("llm", {**methods, "call_with_format": Function("llm", _ask_with_format)})
+
+
 _CONSTRUCTORS = {name: _constructor(name) for name in OPERATORS}
-_CREATE_LLM = Function("llm", lambda *_: Object("llm", dict.fromkeys(_LLM_METHODS, Function("llm", _ask))))
+_CREATE_LLM = Function("llm", _create_llm)
