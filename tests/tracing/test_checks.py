@@ -90,7 +90,7 @@ def test_warnings(body, code):
         "{'a%d' % 1: 0}['a1'] + {f'{1:02d}': 0}['01']",
         "if answer.content is not True:\n    missing()",
         "import enum\nclass Role(enum.Enum):\n    A = 'a'\nRole.A.value",
-        "import dataclasses\n@dataclasses.dataclass\nclass Draft:\n    text: str = None\nDraft('x').text.strip()",
+        "from dataclasses import dataclass\n@dataclass\nclass D:\n    text: str = None\nD('x').text.strip()",
         "def drafts():\n    yield answer\n[draft.content for draft in drafts()]",
         "(only,) = {answer.content, solver([taskInfo], 'Again.')[1].content}",
         "kept = [x for x in (answer, answer) if random.random() < 0.5]\n(one,) = kept",
