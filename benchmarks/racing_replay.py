@@ -24,7 +24,9 @@ from flowodds.racing.replay.report import compare, describe, render, summarise
 from flowodds.racing.replay.study import predict_runs
 from flowodds.readers import load_dataset
 
-SHARES = (0.025, 0.05, 0.1, 0.2)
+SHARES = (0.025, 0.05, 0.1)
+# The longest races take most of the time, so they get a third of the seeds.
+LONG_SHARE = 0.2
 GRID_SHARES = (0.05, 0.1)
 TUNING_FOLDS = (0, 1, 2)
 TASKS_ONLY = "race, scorer's task odds only"
@@ -51,9 +53,9 @@ class Bench:
         key = digest(method, str(share), str(self.seeds), *(np.asarray(x).tobytes().hex() for x in inputs))
         return self._cached(key, lambda: experiment.play_races(run, share, self.seeds, priors[method]))
 
-    def play(self, run: RecordedRun, prior: Prior, shares: Sequence[float]) -> Played:
+    def play(self, run: RecordedRun, prior: Prior, shares: Sequence[float], *extra_methods: str) -> Played:
         played = experiment.play_rivals(run, shares, self.seeds, prior)
-        for method in (ALONE, GUIDED):
+        for method in (ALONE, GUIDED, *extra_methods):
             played.add_race(method, [self.races(run, prior, method, share) for share in shares])
         return played
 
@@ -105,18 +107,28 @@ def main(
         "Folds 3 and 4, untouched": [p for p in played if p.run.run.fold not in TUNING_FOLDS],
     }.items():
         click.echo(f"\n## {title}\n{render(summarise(group, SHARES))}")
-    if plot:
-        save_plot(summarise(played, SHARES), plot, "Replayed AFlow runs")
-
     for grid in grids:
         (run,), _ = recorded_runs(load_dataset(grid), min_candidates=9)
         (prior,) = predict_runs([run], model_folder=fold_scorers / "fold-0")
         report = summarise([bench.play(run, prior, GRID_SHARES)], GRID_SHARES)
         click.echo(f"\n## {grid.name}\n{render(report, *GRID_SHARES)}")
 
+    long_bench = Bench(max(1, seeds // 3), cache)
+    pairs = zip(runs, priors, strict=True)
+    long = summarise([long_bench.play(*pair, [LONG_SHARE], RANDOM, REVERSED) for pair in pairs], [LONG_SHARE])
+    click.echo(f"\n## All AFlow runs, longer races\n{render(long)}")
+    if plot:
+        report = summarise(played, SHARES)
+        report.update(shares=[*SHARES, LONG_SHARE], seeds=f"{seeds}, or {long_bench.seeds} at 20%")
+        for name, method in report["methods"].items():
+            method["regret"] += long["methods"][name]["regret"]
+        save_plot(report, plot, "AFlow replay")
+
     click.echo("\n## All AFlow runs, against the race with no scorer")
-    for method, share in ((GUIDED, 0.1), (RANDOM, 0.2), (REVERSED, 0.2), (TASKS_ONLY, 0.1)):
-        show_contrast(bench, runs, priors, method, share)
+    for method in (RANDOM, REVERSED):
+        show_contrast(long_bench, runs, priors, method, LONG_SHARE)
+    for method in (GUIDED, TASKS_ONLY):
+        show_contrast(bench, runs, priors, method, 0.1)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ def optimize(seed_workflow, propose, evaluate, tasks, rounds, budget_per_round):
         best = race.candidates[race.result().best]
         race.add(propose(best))  # Checked and scored; nothing runs yet.
         race.extend(budget_per_round)
-        race.run(evaluate)  # evaluate(workflow, task) -> score in [0, 1]
-    result = race.result()
+        result = race.run(evaluate)  # evaluate(workflow, task) -> score in [0, 1]
+        if result.reason == "outage":
+            raise result.cause
     return race.candidates[result.best], result.estimates[result.best]
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from flowodds import Race, Task, Workflow, race
 from flowodds.errors import InputError
 from flowodds.racing import OutageError
-from flowodds.racing.journal import Journal, is_journal, journal_dataset
+from flowodds.racing.journal import Journal, identify, is_journal, journal_dataset
 from flowodds.racing.log import DurableLog, read_log
 from flowodds.readers import load_dataset
 from racing.simulated import clear_field, spread_field
@@ -63,8 +63,38 @@ def test_resuming_in_another_order_with_more_budget_pays_only_the_difference(tmp
 def test_outcomes_of_other_candidates_are_not_borrowed_but_count_toward_the_cap(tmp_path):
     path = tmp_path / "journal.jsonl"
     race(["old"], range(9), lambda c, t: 1, budget=4, journal=path)
-    result = race(["new"], range(9), lambda c, t: 0, budget=6, journal=path)
-    assert (result.estimates[0].measurements, result.estimates[0].measured_mean) == (2, 0)
+    with pytest.warns(RuntimeWarning), pytest.raises(InputError, match="use up the budget"):
+        race(["new"], range(9), lambda c, t: 0, budget=4, journal=path)
+    with Race(["new"], range(9), budget=6, journal=path) as contest:
+        with pytest.warns(RuntimeWarning, match="4 evaluations of other candidates"):
+            result = contest.run(lambda c, t: 0)
+        assert (result.spent, result.estimates[0].measurements, result.estimates[0].measured_mean) == (
+            6,
+            2,
+            0,
+        )
+        contest.add(["old"])
+        contest.extend(1)
+        result = contest.run(lambda c, t: 0)
+    assert (result.spent, sum(e.measurements for e in result.estimates)) == (7, 7)
+
+
+def test_a_smaller_budget_still_uses_everything_that_was_paid_for(tmp_path):
+    field, path = clear_field(), tmp_path / "journal.jsonl"
+    race(field.candidates, field.tasks, field, budget=60, journal=path)
+    result = race(field.candidates, field.tasks, field, budget=5, journal=path)
+    assert (result.best, result.spent, len(field.calls)) == (5, 60, 60)
+
+
+def test_a_corrected_reference_answer_makes_a_new_task():
+    assert identify(Task("q", data="1")) != identify(Task("q", data="2")) == identify(Task("q", data="2"))
+
+
+def test_the_stale_one_of_two_logs_in_a_process_is_refused(tmp_path):
+    with DurableLog(tmp_path / "log", "notes") as stale, DurableLog(tmp_path / "log", "notes") as fresh:
+        fresh.append({"n": 1})
+        with pytest.raises(InputError, match="something else"):
+            stale.append({"n": 2})
 
 
 def test_a_race_stopped_by_outages_resumes(tmp_path):
@@ -92,7 +122,8 @@ def test_a_race_whose_every_pair_failed_resumes(tmp_path):
 def test_outcomes_under_one_llm_are_not_reused_for_another(tmp_path):
     path = tmp_path / "journal.jsonl"
     race(["a"], range(9), lambda c, t: 1, budget=4, journal=path, model="large")
-    result = race(["a"], range(9), lambda c, t: 0, budget=8, journal=path, model="small")
+    with pytest.warns(RuntimeWarning, match="another model"):
+        result = race(["a"], range(9), lambda c, t: 0, budget=8, journal=path, model="small")
     assert result.estimates[0].measured_mean == 0
 
 

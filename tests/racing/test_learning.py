@@ -1,6 +1,7 @@
 """What the model learns, on simulated fields."""
 
 import numpy as np
+import pytest
 
 from flowodds import Race, Scorer, Workflow, race
 from flowodds.racing import Prior
@@ -32,6 +33,13 @@ def test_prefers_tasks_that_split_the_candidates():
     unaided = share_on_telling_tasks(None)
     assert unaided > 0.6  # Half of the tasks tell.
     assert share_on_telling_tasks(Prior(np.tile(field.odds.mean(axis=0), (30, 1)))) > max(unaided, 0.9)
+
+
+@pytest.mark.parametrize("score", [0, 0.1, 0.5, 1])
+def test_a_few_outcomes_set_the_level_of_the_field(score):
+    result = race(["a", "b", "c"], range(50), lambda c, t: score, budget=12)
+    winner = result.estimates[result.best]
+    assert winner.low <= winner.mean == pytest.approx(score, abs=0.08)
 
 
 def test_trust_follows_how_well_predictions_hold():

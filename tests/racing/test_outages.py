@@ -65,7 +65,8 @@ def test_a_bug_in_evaluate_is_raised_with_its_cause(candidates, tasks):
 def test_the_race_goes_on_once_the_service_is_back():
     field = clear_field()
     contest = Race(field.candidates, field.tasks, budget=120)
-    assert contest.run(lambda c, t: math.nan).reason == "outage"
+    with pytest.warns(RuntimeWarning, match="nan"):
+        assert contest.run(lambda c, t: math.nan).reason == "outage"
     result = contest.run(field)
     assert (result.best, result.reason, result.cause) == (5, "budget", None)
 

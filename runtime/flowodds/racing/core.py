@@ -6,6 +6,7 @@ import math
 import operator
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ import numpy as np
 from flowodds.errors import InputError
 from flowodds.racing.allocation import Allocator, Situation
 from flowodds.racing.journal import Journal
-from flowodds.racing.ledger import Budget, Memory, price, require_amount
+from flowodds.racing.ledger import Budget, Memory, require_amount
 from flowodds.racing.prior import Prior, check_prior, predict_prior
 from flowodds.racing.records import CandidateCrash, RaceResult, StopReason, Trial
 from flowodds.racing.standings import Standings
@@ -200,24 +201,43 @@ class AskTell:
 
     def _next(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
         """The next trial that keeps total spending within `limit`, after using up what the journal holds."""
+        memory = self._memory
         while True:
-            journaled = self._memory.peek() if self._memory else None
-            owed = self._memory.owed if self._memory and journaled is None else 0
-            room = min(limit, self._budget.limit - owed) * (1 + ROUNDING) - self._budget.committed
+            journaled = memory.peek() if memory else None
+            room = min(limit, self._budget.limit) * (1 + ROUNDING) - self._budget.committed
             if self._standings.outages.service_down:
                 trial = self._stop("outage")
             else:
                 trial = self._stop("confident") if settled() else self._reserve(among, room)
             if self._reason == "outage" and self._standings.outages.cause is None:
                 self.retry()  # These outages come from the journal, and stopped an earlier sitting.
-            elif trial is None or journaled is None or self._memory is None:
+            elif trial is None or memory is None or not (journaled or memory.has_unpaid_strangers):
                 return trial
             else:
                 # Having chosen as the earlier sitting did, this one stops and goes on as that would have.
-                candidate, task, entry = journaled
                 self.cancel(trial)
-                self._memory.pop()
-                self._settle(candidate, task, entry.score, price(entry), None)
+                if not self._recall():
+                    limit += self._charge_strangers(memory)
+
+    def _recall(self) -> bool:
+        """Use the journal's next evaluation of a known candidate and task, if there is one."""
+        if self._memory is None or (journaled := self._memory.peek()) is None:
+            return False
+        candidate, task, entry = journaled
+        self._settle(candidate, task, entry.score, self._memory.pop(), None)
+        return True
+
+    def _charge_strangers(self, memory: Memory) -> float:
+        prices = memory.charge_strangers()
+        for paid in prices:
+            self._budget.pay(paid)
+        if prices:
+            message = (
+                f"the journal holds {len(prices)} evaluations of other candidates or tasks, or under another "
+                "model; they count toward the budget, so start a new journal for a new question"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return sum(prices)
 
     def _reserve(self, among: list[int] | None, room: float) -> Trial | None:
         outages = self._standings.outages
@@ -282,9 +302,10 @@ class AskTell:
         return None
 
     def _settle(
-        self, candidate: int, task: int, score: float | None, paid: float, cause: BaseException | None
+        self, candidate: int, task: int, score: float | None, paid: float | None, cause: BaseException | None
     ) -> None:
-        self._budget.pay(paid)
+        if paid is not None:
+            self._budget.pay(paid)
         if score is None:
             self._failed.setdefault(candidate, []).append(task)
             self._standings.outages.failed(candidate, task, cause)

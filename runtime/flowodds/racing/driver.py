@@ -39,7 +39,7 @@ class Race(AskTell):
             self._drive(evaluate, None, budget, self._is_confident, workers)
         else:
             self._drive(evaluate, [self._index(index) for index in among], budget, lambda: False, workers)
-        return self.result()
+        return _warn_of_outage(self.result())
 
     def challenge(
         self,
@@ -190,10 +190,22 @@ def race(
     ) as contest:
         if not contest.candidates:
             raise InputError("a race needs at least one workflow")
-        result = contest.run(evaluate, workers=workers)
-        cause = contest._standings.outages.cause
+        contest._drive(evaluate, None, None, contest._is_confident, workers)
+        # Under a smaller budget than before, what was paid for still counts.
+        while contest._recall():
+            pass
+        result, cause = contest.result(), contest._standings.outages.cause
     if result.evaluations and not any(estimate.measurements for estimate in result.estimates):
+        if cause is None:
+            raise InputError(
+                f"the journal's {result.evaluations} evaluations use up the budget, and none gave these "
+                "workflows a score: raise the budget, or start a new journal"
+            )
         raise OutageError(f"all {result.evaluations} evaluations failed: {cause!r}", result) from cause
+    return _warn_of_outage(result)
+
+
+def _warn_of_outage(result: RaceResult) -> RaceResult:
     if result.reason == "outage":
-        warnings.warn(f"outages stopped the race early: {cause!r}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"outages stopped the race early: {result.cause!r}", RuntimeWarning, stacklevel=3)
     return result

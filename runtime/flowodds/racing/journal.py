@@ -106,11 +106,12 @@ def identify(item: Any) -> str | None:
     if isinstance(item, Workflow):
         return item.key
     if isinstance(item, Task):
-        return digest(item.id, item.text)
-    try:
-        return digest(json.dumps(item, sort_keys=True))
-    except (TypeError, ValueError):
-        name = getattr(item, "id", None)
+        # Corrected reference answers must not be met with the old scores.
+        data = None if item.data is None else _as_json(item.data)
+        return digest(item.id, item.text, data or "")
+    if (text := _as_json(item)) is not None:
+        return digest(text)
+    name = getattr(item, "id", None)
     if isinstance(name, str | int):
         return digest(type(item).__name__, str(name))
     # A default repr holds an address, and a set's order changes from process to process.
@@ -151,6 +152,13 @@ def journal_dataset(path: str | os.PathLike[str]) -> Dataset:
         dataset.runs.setdefault(name, Run(name, family, source="journal"))
         dataset.outcomes.append(Outcome(workflow_ids[candidate], task_ids[task], score, cost, name))
     return dataset
+
+
+def _as_json(value: Any) -> str | None:
+    try:
+        return json.dumps(value, sort_keys=True)
+    except (TypeError, ValueError):
+        return None
 
 
 def _describe(item: Any, model: str | None) -> Record:

@@ -78,16 +78,27 @@ class Memory:
         self.candidates, self.tasks = Names(model), Names()
         self._backlog = deque(self._open().entries(run))
         self._strangers: list[Entry] = []
+        self._prepaid: dict[int, Entry] = {}
+        self._charged = 0
 
     @property
-    def owed(self) -> float:
-        """What was paid for candidates or tasks that this sitting has not been given."""
-        return math.fsum(price(entry) for entry in self._strangers)
+    def has_unpaid_strangers(self) -> bool:
+        return len(self._strangers) > self._charged
+
+    def charge_strangers(self) -> list[float]:
+        """The prices of evaluations of candidates or tasks that this sitting has not been given.
+
+        Should those be added after all, their outcomes are then free.
+        """
+        prices = [price(entry) for entry in self._strangers if id(entry) not in self._prepaid]
+        self._prepaid.update({id(entry): entry for entry in self._strangers})
+        self._charged = len(self._strangers)
+        return prices
 
     def add(self, candidates: Iterable[Any]) -> None:
         self.candidates.extend(candidates)
         self._backlog.extendleft(reversed(self._strangers))
-        self._strangers = []
+        self._strangers, self._charged = [], 0
 
     def peek(self) -> tuple[int, int, Entry] | None:
         while self._backlog:
@@ -97,8 +108,10 @@ class Memory:
             self._strangers.append(self._backlog.popleft())
         return None
 
-    def pop(self) -> None:
-        self._backlog.popleft()
+    def pop(self) -> float | None:
+        """Use up the next evaluation, and return its price unless that has been charged already."""
+        entry = self._backlog.popleft()
+        return None if id(entry) in self._prepaid else price(entry)
 
     def write(
         self, pair: tuple[int, int], candidate: Any, task: Any, score: float | None, cost: float | None

@@ -69,7 +69,7 @@ class DurableLog:
         self._file.seek(0)
         content = self._file.readall()
         records, intact = _parse(content, self.path, format, version)
-        self._file.truncate(intact)
+        self._size = self._file.truncate(intact)
         if not intact:
             self.append({"format": format, "version": version})
             _sync_folder(self.path.parent)
@@ -80,6 +80,9 @@ class DurableLog:
     def _write(self, data: bytes) -> None:
         with self._lock:
             size = self._file.seek(0, os.SEEK_END)
+            # The file lock does not stop a second log in this process.
+            if size != self._size:
+                raise InputError(f"{self.path}: something else has written to it since it was opened")
             try:
                 while data:
                     data = data[self._file.write(data) :]
@@ -88,6 +91,8 @@ class DurableLog:
                 # A full disk must not leave half a line for the next record to follow.
                 self._file.truncate(size)
                 raise
+            finally:
+                self._size = self._file.seek(0, os.SEEK_END)
 
 
 def read_log(path: str | os.PathLike[str], format: str, version: int = 1) -> list[Record]:

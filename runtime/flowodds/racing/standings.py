@@ -78,7 +78,7 @@ class Standings:
         belief, eligible = self.belief, self.eligible()
         if not len(indexes):
             return ()
-        summary = np.column_stack([belief.summary().means, *belief.summary().intervals])
+        summary = belief.summary().reported
         found = []
         for index in indexes:
             count, predicted = int(belief.measurements[index]), float(belief.hints.predicted[index])

@@ -8,7 +8,7 @@ import numpy as np
 
 from flowodds.racing.model.cells import Cells
 from flowodds.racing.model.outlook import Outlook
-from flowodds.racing.model.response import ABILITY, REFINE, softmax
+from flowodds.racing.model.response import ABILITY, EXPECTED, REFINE, logit, sigmoid, softmax
 
 Z_90 = 1.645
 DRAWS = 1000
@@ -31,6 +31,23 @@ class Summary:
         self._scatter = outlook.quirks + (self._weights * steps**2).sum(axis=1) / 12
         gaps = self._curves - self.means[:, None]
         self.deviations = np.sqrt((self._weights * gaps**2).sum(axis=1) + self._scatter)
+
+    @cached_property
+    def reported(self) -> np.ndarray:
+        """[candidates, 3]: each mean and its interval, with the field's level set by the outcomes.
+
+        Expecting mostly easy tasks helps to choose among them, but would flatter a field that scores near 0.
+        All means move together, so their order stays.
+        """
+        values = np.column_stack([self.means, *self.intervals])
+        if not len(self._cells):
+            return values
+        level = self.means[self._cells.candidates].mean()
+        floor = 1e-3
+        shift = logit(np.clip(level + self._level_error(), 0, 1), floor) - logit(level, floor)
+        moved = (sigmoid(logit(values, floor) + shift) * (1 + 2 * floor) - floor).clip(0, 1)
+        low, high = np.minimum(values[:, 1], moved[:, 1]), np.maximum(values[:, 2], moved[:, 2])
+        return np.column_stack([moved[:, 0], low, high])
 
     @cached_property
     def intervals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +73,19 @@ class Summary:
         values = self._curves[candidates].ravel()[np.searchsorted(cumulative, levels)]
         noise = rng.standard_normal((count, DRAWS)) * np.sqrt(self._scatter[candidates, None])
         return (rng.permuted(values, axis=1) + noise).T
+
+    def _level_error(self) -> float:
+        """By how much the model underrates the tasks, judged by those that have been run."""
+        cells, outlook = self._cells, self.outlook
+        met = np.bincount(cells.tasks, minlength=len(outlook.eases))
+        seen = np.count_nonzero(met)
+        by_ease = (outlook.abilities @ EXPECTED)[cells.candidates]
+        scores = cells.totals / cells.counts
+        fitted = (by_ease * outlook.eases[cells.tasks]).sum(axis=1)
+        foreseen = (by_ease * outlook.fit.ease_prior[cells.tasks]).sum(axis=1)
+        of_seen = ((scores - fitted) / met[cells.tasks]).sum() * (1 - len(cells) / len(self.means) / seen)
+        of_unseen = ((scores - foreseen) / met[cells.tasks]).sum() / (seen + 0.5)
+        return float(of_seen + (len(met) - seen) * of_unseen) / len(met)
 
     def _task_doubt(self) -> np.ndarray:
         """The variance that tasks a candidate has not met add to its mean, alone and through their mix."""
