@@ -87,7 +87,7 @@ def _interval(values: np.ndarray) -> str:
 
 
 def _plot(curves: Curves, target: float, title: str, path: Path) -> None:
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    figure = Figure(figsize=(7.2, 4.6), layout="constrained")
     axes = figure.subplots()
     # Units differ far more than arms do, so the bands leave out each unit's own level.
     level = np.mean([curve[:, :, 1].mean(1) for curve in curves.values()], axis=0)[:, None]
@@ -98,6 +98,6 @@ def _plot(curves: Curves, target: float, title: str, path: Path) -> None:
         axes.fill_between(calls, 100 * (quality - error), 100 * (quality + error), alpha=0.15)
     axes.axhline(100 * target, color="grey", linestyle=":", label="target")
     axes.set(xscale="log", xlabel="LLM calls", ylabel="quality (%), ± paired standard error", title=title)
-    axes.legend(fontsize="small")
+    figure.legend(fontsize="small", loc="outside lower center", ncols=3)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -62,7 +62,12 @@ def main() -> None:
     quiz = {"tasks": facts[:4], "held_out": facts[4:], "grader": mentions_capital}
     searches = {
         adaptflow: {**quiz, "settings": adaptflow.Settings(clusters=1, outer=1, inner=1, adapt=False)},
-        raas: {**quiz, "settings": raas.Settings(domain="text", passes=1, layers=2)},
+        raas: {
+            **quiz,
+            "tasks": facts[:2],
+            "held_out": facts[6:],
+            "settings": raas.Settings(domain="text", passes=1, layers=2),
+        },
         agentxray: {
             "tasks": pairs[:4],
             "held_out": pairs[4:],

@@ -114,6 +114,7 @@ def test_it_learns_to_use_the_users_tool_and_can_be_reloaded(open_session, score
     assert result.held_out.mean >= train(0).held_out.mean + 0.3
     result.save(tmp_path)
     loaded = load_winner(tmp_path, operators=[CALCULATOR])
+    assert loaded.embedder.folder == tmp_path / "winner/scorer"
     assert [p.workflow for p in loaded.programs(sums(20, 200), "m")] == [
         p.workflow for p in result.winner.programs(sums(20, 200), "m")
     ]

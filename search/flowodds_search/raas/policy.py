@@ -117,8 +117,8 @@ class Policy:
             record |= {"shortlist": self.shortlist.size, "cost_per_call": self.shortlist.cost_per_call}
         np.savez(folder / _ARRAYS, **arrays)
         # The weights mean nothing without the model that embedded the queries, which an upgrade replaces.
-        if model_folder := getattr(self.embedder, "folder", None):
-            shutil.copytree(model_folder, folder / _MODEL, copy_function=shutil.copyfile)
+        if isinstance(self.embedder, Scorer):
+            shutil.copytree(self.embedder.folder, folder / _MODEL, copy_function=shutil.copyfile)
         return record
 
     @classmethod
