@@ -100,6 +100,7 @@ def test_a_sampler_that_ignores_pruned_trials_gets_completed_ones():
     assert all(trial.state == TrialState.COMPLETE for trial in raced)
 
 
+@pytest.mark.filterwarnings("ignore:outages stopped")
 def test_an_outage_is_never_a_score():
     study = new_study()
     with pytest.raises(OutageError, match="down"):

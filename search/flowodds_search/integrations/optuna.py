@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -172,8 +171,6 @@ class _Search:
             if self.admitted:
                 raise InputError("the budget does not pay for one evaluation")
             raise InputError("every trial was refused or broken; see the trials' user_attrs['flowodds']")
-        if result.reason == "outage":
-            warnings.warn(f"outages stopped the search early: {result.cause!r}", RuntimeWarning, stacklevel=3)
         trial, estimate = self._first_trials[result.best], result.estimates[result.best]
         notes = {"status": "winner", "first_trial": trial.number, **_describe(estimate)}
         self._study.add_trial(
