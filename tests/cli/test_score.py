@@ -51,7 +51,15 @@ def test_every_format_holds_the_same_ranking(tmp_path):
     assert [(row["id"], float(row["score"])) for row in table] == [(r["id"], r["score"]) for r in expected]
 
 
+def test_out_creates_its_folder_and_refuses_a_misleading_suffix(tmp_path):
+    assert score(RUN, "--out", tmp_path / "new/r.csv").exit_code == 0
+    assert (tmp_path / "new/r.csv").read_text().startswith("rank,id,")
+    assert score(RUN, "--out", tmp_path / "r.json").exit_code == 2
+    assert not (tmp_path / "r.json").exists()
+
+
 def test_standard_input():
+    assert "give the file's path" in score("-", input=FORWARD).stderr
     graphs = EXAMPLES / "graphs.jsonl"
     assert score("-", input=graphs.read_text().encode("utf-16")).stdout == score(graphs).stdout
 
@@ -89,8 +97,8 @@ def test_a_terminal_without_unicode(tmp_path):
         (["nothing"], "no workflows found"),
         ([RUN, "--scorer", "nothing"], "nothing"),
         ([RUN, "--task-field", "body"], "no field 'body'"),
-        ([RUN, "--out", "nowhere/r.csv"], "does not exist"),
-        (["cut.json", "--out", "cut.json"], "would overwrite an input"),
+        ([RUN, "--out", "cut.json/r.csv"], "is not a folder"),
+        (["cut.json", "--report", "cut.json"], "would overwrite an input"),
     ],
 )
 def test_a_failure_is_one_line(tmp_path, monkeypatch, arguments, cause):

@@ -17,9 +17,10 @@ def require_writable(path: Path, option: str, inputs: Iterable[str]) -> None:
     """Fail before the long work, not after it."""
     if path.is_dir():
         raise InputError(f"{path}: {option} must name a file, not a folder")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if nearest != path and not nearest.is_dir():
+        raise InputError(f"{path}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
         raise InputError(f"{path}: permission denied")
     if path.is_file() and any(os.path.exists(other) and path.samefile(other) for other in inputs):
         raise InputError(f"{path}: {option} would overwrite an input")
@@ -31,6 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_symlink() or (path.exists() and not path.is_file()):
         yield path
         return
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial

@@ -64,9 +64,7 @@ def score(
     and the exit status is 1.
     """
     out = None if out == Path("-") else out
-    format_ = format_ or next(
-        (name for name in _FORMATS if out and out.suffix.lower() == f".{name}"), "table"
-    )
+    format_ = format_ or _format_of(out)
     if tasks_path == "-" and "-" in paths:
         raise click.UsageError("standard input can give the workflows or the tasks, but not both")
     if ray_address and engine != "ray":
@@ -108,6 +106,15 @@ def score(
                     file.write(render_report(ranking, job, top=top, refused=log.refused))
     if log.refused:
         raise SystemExit(1)
+
+
+def _format_of(out: Path | None) -> str:
+    suffix = out.suffix.lower().removeprefix(".") if out else ""
+    if suffix in ("", "txt"):
+        return "table"
+    if suffix not in _FORMATS:
+        raise click.UsageError("--out must end in .txt, .jsonl, .csv or .parquet, unless --format is given")
+    return suffix
 
 
 def _write_ranking(ranking: Ranking, job: Job, top: int | None, format_: str, out: Path | None) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from flowodds.errors import InputError, MissingExtraError
-from flowodds.readers.decoding import display_name, file_type, open_text
+from flowodds.readers.decoding import STDIN, display_name, file_type, open_text
 
 Record = tuple[str, Any]
 """Where a value stands, such as "runs.jsonl, line 3", and the value."""
@@ -22,6 +22,7 @@ RECORD_TYPES = (*JSON_TYPES, ".parquet")
 _WRAPPERS = ("workflows", "candidates", "tasks", "questions", "problems", "examples", "data", "rows")
 _BLOCK_CHARACTERS = 1 << 16
 _SPACE = re.compile(r"[\s\ufeff]*")
+_PYTHON_SOURCE = re.compile(r"(?:async def|def|class|import|from) ")
 _DECODER = json.JSONDecoder(strict=False)
 _PARQUET_BATCH_ROWS = 256
 
@@ -54,6 +55,8 @@ def json_records(stream: TextIO, name: str, on_refused: OnRefused = refuse) -> I
     filled = [line for line in lines if line.strip()]
     if not filled:
         raise InputError(f"{name}: the file is empty")
+    if name == display_name(STDIN) and _PYTHON_SOURCE.match(filled[0]):
+        raise InputError(f"{name}: this is Python, and only JSON is read here; give the file's path instead")
     if not _is_json_lines(filled):
         records = _JsonStream(head, stream, name).values()
     else:
