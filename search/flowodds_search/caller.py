@@ -45,7 +45,7 @@ class Caller:
     def call(self, endpoint: Chat, request: Request, key: str) -> tuple[str, Usage]:
         """The reply's text, and the cost of the attempt that produced it."""
         paid = self._receipts.replies.get(key)
-        if paid is None or (_is_withheld(paid.reply) and request.max_tokens > paid.max_tokens):
+        if paid is None or (paid.reply.finish_reason == "length" and request.max_tokens > paid.max_tokens):
             paid = self._call_with_retries(endpoint, request, key)
         if _is_withheld(paid.reply):
             self.last_failure = f"{request.model} withheld its reply behind a content filter"

@@ -202,10 +202,15 @@ def _parse_reply(body: bytes) -> Reply:
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
         finish_reason = choice.get("finish_reason")
-        if not isinstance(text, str) or not isinstance(finish_reason, str | None) or finish_reason == "error":
+        if not isinstance(text, str) or not isinstance(finish_reason, str | None):
             raise TypeError
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise AttemptFailed("the reply is not a chat completion", "retry", maybe_billed=True) from None
+    is_unexplained = not text.strip() and finish_reason not in ("stop", "length", "content_filter")
+    if is_unexplained or finish_reason in ("error", "abort"):
+        raise AttemptFailed(
+            f"the server broke off its reply ({finish_reason!r:.40})", "retry", maybe_billed=True
+        )
     usage = document.get("usage")
     counts = (
         [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]

@@ -10,9 +10,11 @@ import string
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from flowodds import Task
+from flowodds.digest import digest
 from flowodds.errors import InputError, MissingExtraError
 from flowodds_search.errors import Outage, SearchStopped
 from flowodds_search.replies import last_boxed, python_code, stated_answer
@@ -36,6 +38,7 @@ class Grader:
     score: Callable[[str, Task, Sandbox], float]
     problem: Callable[[Task], str | None] = lambda task: None
     runs_code: bool = False
+    version: str = ""
 
     def require(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -249,4 +252,7 @@ def _user_grader(function: Callable[[str, Task], float]) -> Grader:
             raise SearchStopped(f"the grader {name} gave {value} on task {task.id!r}, outside 0 to 1")
         return value
 
-    return Grader(f"{name}()", "the form that the task asks for", score)
+    # An edit to the function's file must not leave the old scores in use.
+    source = Path(getattr(getattr(function, "__code__", None), "co_filename", ""))
+    version = digest(source.read_text("latin-1")) if source.is_file() else ""
+    return Grader(f"{name}()", "the form that the task asks for", score, version=version)

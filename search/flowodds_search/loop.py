@@ -166,6 +166,8 @@ class Loop:
                     self.measure_into(measured, winner, held_out)
                     self.finish(held_out, result)
         result.spent, result.notes = session.spent, self.notes
+        if cut_off := len(session.receipts.cut_off):
+            result.notes.append(f"{cut_off} replies were cut off at their token limit; see --reply-tokens")
         if session.unmeasured:
             result.notes.append(f"{session.unmeasured} runs had no outcome, and count neither way")
         if session.caller.last_failure and session.caller.last_failure not in result.message:
@@ -173,7 +175,7 @@ class Loop:
         return result
 
     def measure_into(self, measured: Measured, winner: Winner, tasks: Sequence[Task]) -> None:
-        for result in self.session.measure(jobs_for(winner, tasks, self.session), self.grader):
+        for result in self.session.measure(jobs_for(winner, tasks, self.session), self.grader, final=True):
             if result is not None:
                 measured.scores.append(result.score)
 

@@ -20,7 +20,11 @@ _MANIFEST = "winner.json"
 
 def write_output(result: SearchResult, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    written = _previous_digests(folder)
+    written, calls, measured = _previous_output(folder)
+    got_less_far = result.search_calls < calls or len(result.held_out.scores) < measured
+    if result.reason in ("failure", "interrupted") and got_less_far:
+        result.notes.append("an earlier run got further, so its winner and summary are left as they were")
+        return
     winners = {"winner": result.winner} if result.winner else {}
     for name, winner in (winners | result.others).items():
         written[name] = _replace_winner(winner, folder / name, written.get(name), result)
@@ -82,11 +86,13 @@ def _replace_winner(winner: Winner, target: Path, as_written: str | None, result
     return fresh
 
 
-def _previous_digests(folder: Path) -> dict[str, str]:
+def _previous_output(folder: Path) -> tuple[dict[str, str], int, int]:
+    """The digests of its winners, its search calls, and how many held-out tasks it measured."""
     try:
-        return dict(read_document(folder / "summary.json")["folders"])
+        summary = read_document(folder / "summary.json")
+        return dict(summary["folders"]), int(summary["search_calls"]), int(summary["held_out"]["measured"])
     except (ValueError, KeyError, TypeError):
-        return {}
+        return {}, 0, 0
 
 
 def _folder_digest(folder: Path) -> str:

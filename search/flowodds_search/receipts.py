@@ -40,6 +40,7 @@ class Receipts:
         self.replies: dict[str, PaidReply] = {}
         self.results: dict[str, Result] = {}
         self.gaps: set[str] = set()
+        self.cut_off: set[str] = set()
         self.spent_before = Usage()
         self._identity: Mapping[str, str] | None = None
         self._unlabelled: set[str] = set()
@@ -71,6 +72,7 @@ class Receipts:
         self._write("failure", key=key, usage=usage.to_dict(), message=message)
 
     def reply(self, key: str, paid: PaidReply) -> None:
+        self._note_ending(key, paid.reply)
         if self._journal is not None:
             self.replies[key] = paid
             self._write("reply", key=key, usage=paid.usage.to_dict(), limit=paid.max_tokens, reply=paid.reply)
@@ -80,8 +82,10 @@ class Receipts:
         self.gaps.add(key)
         self._write("gap", key=key, message=message)
 
-    def result(self, key: str, result: Result, workflow: Workflow, task: Task, cost: float | None) -> None:
-        """Store a result and its training label. Storing it again does nothing."""
+    def result(
+        self, key: str, result: Result, workflow: Workflow, task: Task, cost: float | None, terms: str
+    ) -> None:
+        """Store a result and its training label. Scores on different `terms` go to different runs."""
         with self._lock:
             if key in self.results and key not in self._unlabelled:
                 return
@@ -90,11 +94,14 @@ class Receipts:
             self._write("result", key=key, **{**result._asdict(), "usage": result.usage.to_dict()})
             if self._journal is not None and result.score is not None:
                 run = (self._identity or {}).get("method", "search")
-                self._journal.write(workflow, task, result.score, cost=cost, run=run)
+                self._journal.write(workflow, task, result.score, cost=cost, run=f"{run}-{terms}")
 
     def close(self) -> None:
         if self._journal is not None:
             self._journal.close()
+
+    def _note_ending(self, key: str, reply: Reply) -> None:
+        (self.cut_off.add if reply.finish_reason == "length" else self.cut_off.discard)(key)
 
     def _write(self, kind: str, **fields: Any) -> None:
         if self._journal is not None:
@@ -114,6 +121,7 @@ class Receipts:
                     self.spent_before -= unsettled.pop(key, Usage())
                 if kind == "reply":
                     self.replies[key] = PaidReply(Reply(*record["reply"]), record["limit"], usage)
+                    self._note_ending(key, self.replies[key].reply)
             elif kind == "result":
                 last_result, usage = record["key"], Usage(**record["usage"])
                 self.results[last_result] = Result(record["score"], record["answer"], record["error"], usage)

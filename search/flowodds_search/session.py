@@ -17,7 +17,7 @@ from flowodds.errors import InputError
 from flowodds_search.budget import Budget, Caps, Usage
 from flowodds_search.caller import LLM, Caller
 from flowodds_search.chat import Message, Request
-from flowodds_search.errors import Interrupted, Outage, SearchStopped, Unanswered, WorkflowFailure
+from flowodds_search.errors import CapReached, Interrupted, Outage, SearchStopped, Unanswered, WorkflowFailure
 from flowodds_search.graders import Grader, visible_part
 from flowodds_search.receipts import Receipts, Result
 from flowodds_search.sandbox import Sandbox
@@ -141,14 +141,23 @@ class Session:
         """Everything charged against the caps: every attempt, in this process and earlier ones."""
         return self.budget.spent
 
-    def measure(self, jobs: Sequence[Job], grader: Grader | None) -> Iterator[Result | None]:
-        """Results in the order of the jobs; None where an outage left no outcome."""
+    def measure(
+        self, jobs: Sequence[Job], grader: Grader | None, *, final: bool = False
+    ) -> Iterator[Result | None]:
+        """Results in the order of the jobs; None where an outage left no outcome.
+
+        No decision rests on `final` results. So old gaps are tried again, and a cap withholds nothing.
+        """
+        # Under another reply limit or grader, a run is scored afresh from the replies that still hold.
+        terms = digest(str(self.executor.max_tokens), grader.version if grader else "")[:8]
         work = []
         for job in jobs:
             key = digest(job.program.workflow.key, job.task.id, job.task.text, job.sample)
-            perform = functools.partial(self._execute, key, job, grader)
-            work.append(_Work(key, job.program.workflow.key, job.task.id, perform))
-        return self._in_waves(work)
+            perform = functools.partial(self._execute, key, terms, job, grader)
+            work.append(_Work(f"{key}-{terms}", job.program.workflow.key, job.task.id, perform))
+        if final:
+            self.receipts.gaps.difference_update(item.key for item in work)
+        return self._in_waves(work, final)
 
     def consult(
         self, conversations: Sequence[list[Message]], label: str, temperature: float
@@ -162,7 +171,14 @@ class Session:
         work = []
         for number, messages in enumerate(conversations):
             key = digest(label, str(number), *(message["content"] for message in messages))
-            work.append(_Work(key, "optimizer", "optimizer", functools.partial(reply, key, messages)))
+            work.append(
+                _Work(
+                    f"{key}-{self.optimizer.max_tokens}",
+                    "optimizer",
+                    "optimizer",
+                    functools.partial(reply, key, messages),
+                )
+            )
         return [result and result.answer for result in self._in_waves(work)]
 
     @contextlib.contextmanager
@@ -190,8 +206,8 @@ class Session:
     def __exit__(self, *exception: Any) -> None:
         self.close()
 
-    def _execute(self, key: str, job: Job, grader: Grader | None) -> Result:
-        result = self.receipts.results.get(key)
+    def _execute(self, key: str, terms: str, job: Job, grader: Grader | None) -> Result:
+        result = self.receipts.results.get(f"{key}-{terms}")
         if result is None:
             self.caller.raise_if_halted()
             run = Run(key, self.executor, self.caller, self.sandbox)
@@ -208,10 +224,10 @@ class Session:
             )
             result = Result(score, answer, error, run.usage)
         cost = job.cost_so_far + result.usage.dollars if self.budget.caps.prices else None
-        self.receipts.result(key, result, job.program.workflow, job.task, cost)
+        self.receipts.result(f"{key}-{terms}", result, job.program.workflow, job.task, cost, terms)
         return result
 
-    def _in_waves(self, work: list[_Work]) -> Iterator[Result | None]:
+    def _in_waves(self, work: list[_Work], final: bool = False) -> Iterator[Result | None]:
         """A wave that a cap cuts short is withheld whole, so that no decision depends on thread timing.
 
         Waves start small, so that even a tiny cap buys some results.
@@ -219,7 +235,14 @@ class Session:
         while work:
             size = 1 if self.concurrency == 1 else min(8 * self.concurrency, 1 + len(self._used) // 4)
             wave, work = work[:size], work[size:]
-            yield from self._run_wave(wave)
+            try:
+                yield from self._run_wave(wave)
+            except CapReached:
+                finished = [self.receipts.results.get(item.key) for item in wave if final]
+                while finished and finished[-1] is None:
+                    finished.pop()
+                yield from finished
+                raise
             if time.monotonic() > self._next_report:
                 self._next_report = time.monotonic() + _REPORT_SECONDS
                 self.report(f"{self.progress.calls:>7,} calls")

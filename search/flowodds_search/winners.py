@@ -61,4 +61,4 @@ def run_winner(
     if winner.runs_code or (graded and graded.runs_code):
         session.sandbox.require()
     session.receipts.claim(identity_of("run", session, graded, listed))
-    return session.measure(jobs_for(winner, listed, session), graded)
+    return session.measure(jobs_for(winner, listed, session), graded, final=True)

@@ -107,6 +107,11 @@ class _Handler(BaseHTTPRequestHandler):
             "message": {"content": text or None},
             "finish_reason": "length" if fault == "cut off" else "stop",
         }
+        if fault in ("abort", "null", "length"):
+            choice = {
+                "message": {"content": None if fault == "null" else "Well,"},
+                "finish_reason": None if fault == "null" else fault,
+            }
         if fault == "hang":
             server.closing.wait(30)
         elif fault == "trickle":

@@ -177,3 +177,11 @@ def test_primitives_from_a_file(tmp_path, open_session):
     agentxray.search(open_session(chat), PAIRS, primitives=primitives, settings=Settings(iterations=3))
     assert {request.model for request in chat.requests} == {"big", "small"}
     assert "- it does not rhyme" in chat.requests[1].messages[1]["content"]
+
+
+def test_the_last_estimate_follows_the_outcomes(open_session, scorer):
+    session = open_session(ScriptedChat(lambda messages: "unrelated"))
+    result = agentxray.search(
+        session, PAIRS, scorer=scorer, primitives=SMALL, settings=Settings(iterations=6)
+    )
+    assert result.curve[-1].score < 0.05

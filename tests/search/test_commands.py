@@ -221,3 +221,15 @@ def test_run_adapts_a_winner_to_tasks_without_answers(cli, tmp_path):
         cli("run", tmp_path, options=["--tasks", tmp_path / "new.txt", *more]) for more in ([], ["--adapt"])
     ]
     assert [json.loads(run.stdout)["answer"] for run in runs] == ["no idea", "41"]
+
+
+def test_an_edited_grader_regrades_for_free_and_a_failed_resume_loses_nothing(cli, server, tmp_path):
+    options = ["--grader", f"{tmp_path / 'mine.py'}:grade", "--no-scorer", "--iterations", 1]
+    for value in (0, 0.5):
+        (tmp_path / "mine.py").write_text(f"def grade(answer, task):\n    return {value}\n")
+        search(cli, "agentxray", tmp_path, *options)
+        assert summary(tmp_path)["held_out"]["score"] == value
+        assert len(server.requests) == summary(tmp_path)["search_calls"] + 2
+    before, server.fault = summary(tmp_path), lambda number: "401"
+    assert "left as they were" in search(cli, "agentxray", tmp_path, *options, "--iterations", 5).stdout
+    assert summary(tmp_path) == before

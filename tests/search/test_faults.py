@@ -10,6 +10,7 @@ from flowodds_search import Caps, Endpoint, Price, run_winner
 from flowodds_search.agentxray import Agent, Chain
 from flowodds_search.errors import CapReached, SearchStopped
 from flowodds_search.graders import GRADERS
+from flowodds_search.loop import jobs_for
 from flowodds_search.session import Job
 from search.fake_llm import sums
 
@@ -28,7 +29,7 @@ def run(session, count=4):
 
 
 @pytest.mark.parametrize(
-    "fault", ["429", "500", "408", "hang", "trickle", "hang up", "malformed", "no choices"]
+    "fault", ["429", "500", "408", "hang", "trickle", "hang up", "malformed", "no choices", "abort", "null"]
 )
 def test_a_passing_fault_is_retried_and_counted(server, open_session, fault):
     server.fault = lambda number: fault if number == 1 else None
@@ -91,9 +92,32 @@ def test_one_unanswered_request_leaves_a_gap_that_resuming_keeps(server, open_se
     server.fault = lambda number: fault if number == 2 else None
     for _ in range(2):
         with open_session(Endpoint(server.url), journal=tmp_path / "j", concurrency=1) as session:
-            assert [result and result.score for result in run(session)] == [1, None, 1, 1]
+            results = session.measure(jobs_for(CHAIN, sums(4), session), GRADERS["number"])
+            assert [result and result.score for result in results] == [1, None, 1, 1]
     assert len(server.requests) == 7
     assert labels(tmp_path / "j") == [1, 1, 1]
+
+
+def test_running_a_winner_again_fills_its_gaps(server, open_session, tmp_path):
+    server.fault = lambda number: "400" if number == 0 else None
+    for expected in ([None, 1], [1, 1]):
+        with open_session(Endpoint(server.url), journal=tmp_path / "j", concurrency=1) as session:
+            assert [result and result.score for result in run(session, 2)] == expected
+
+
+def test_more_room_replaces_truncated_answers(server, open_session, tmp_path):
+    server.fault = lambda number: "length" if server.requests[number]["max_tokens"] < 100 else None
+    for limit, score in ((50, 0), (100, 1)):
+        with open_session(Endpoint(server.url), journal=tmp_path / "j", max_tokens=limit) as session:
+            assert run(session, 1)[0].score == score
+            assert session.receipts.cut_off or score
+
+
+def test_a_cap_withholds_no_final_result(open_session):
+    session, kept = open_session(caps=Caps(calls=91)), []
+    with pytest.raises(CapReached):
+        kept.extend(filter(None, run_winner(session, CHAIN, sums(60), grader="number")))
+    assert len(kept) == len(session.receipts.results) >= 44
 
 
 def test_cut_off_replies_name_the_remedy_and_are_asked_again_only_with_more_room(

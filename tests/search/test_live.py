@@ -87,7 +87,7 @@ def test_adaptflow_survives_a_model_that_cannot_write_workflows(session, used, m
         "Chain of thought",
         1,
     )
-    assert result.notes == ["4 of 4 optimizer replies were unusable"]
+    assert result.notes[0] == "4 of 4 optimizer replies were unusable"
 
 
 def test_raas(session, used, tmp_path):

@@ -195,4 +195,5 @@ class AgentXRay(Loop):
             race.run(self.settings.final_runs)
         finally:
             if (index := race.best()) is not None:
-                self._raced = race.candidates[index], race.standings()[index].score
+                # A race this short can pick a winner, but says little about its level.
+                self._raced = race.candidates[index], float(means.clip(0, 1)[index])

@@ -83,4 +83,6 @@ def run(**options: Any) -> None:
 
 def _saved_grader(folder: str, tasks: Sequence[Task]) -> Grader | None:
     grader = {**GRADERS, SIMILARITY.name: SIMILARITY}.get(str(read_manifest(folder)[1].get("grader")))
+    if grader is None:
+        say("The search had a grader of your own. Pass the same --grader to score these answers.")
     return grader if grader and not any(grader.problem(task) for task in tasks) else None
