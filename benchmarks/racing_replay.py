@@ -25,7 +25,6 @@ from flowodds.racing.replay.study import predict_runs
 from flowodds.readers import load_dataset
 
 SHARES = (0.025, 0.05, 0.1)
-# The longest races take most of the time, so they get a third of the seeds.
 LONG_SHARE = 0.2
 GRID_SHARES = (0.05, 0.1)
 TUNING_FOLDS = (0, 1, 2)
@@ -85,6 +84,7 @@ def show_contrast(
 @click.argument("fold_scorers", type=FOLDER)
 @click.option("--grid", "grids", type=FOLDER, multiple=True, help="Judged by the model of fold 0.")
 @click.option("--seeds", default=30, show_default=True)
+@click.option("--long-seeds", default=10, show_default=True, help="For the slow races at 20%.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--cache", type=click.Path(file_okay=False, path_type=Path), help="Resume from this folder.")
 def main(
@@ -92,6 +92,7 @@ def main(
     fold_scorers: Path,
     grids: tuple[Path, ...],
     seeds: int,
+    long_seeds: int,
     plot: Path | None,
     cache: Path | None,
 ) -> None:
@@ -106,23 +107,19 @@ def main(
         "Folds 0 to 2, which the race was tuned on": [p for p in played if p.run.run.fold in TUNING_FOLDS],
         "Folds 3 and 4, untouched": [p for p in played if p.run.run.fold not in TUNING_FOLDS],
     }.items():
-        click.echo(f"\n## {title}\n{render(summarise(group, SHARES))}")
+        click.echo(f"\n## {title}\n{render(summarise(group, SHARES))}")    if plot:
+        save_plot(summarise(played, SHARES), plot, "Replayed AFlow runs")
+
     for grid in grids:
         (run,), _ = recorded_runs(load_dataset(grid), min_candidates=9)
         (prior,) = predict_runs([run], model_folder=fold_scorers / "fold-0")
         report = summarise([bench.play(run, prior, GRID_SHARES)], GRID_SHARES)
         click.echo(f"\n## {grid.name}\n{render(report, *GRID_SHARES)}")
 
-    long_bench = Bench(max(1, seeds // 3), cache)
+    long_bench = Bench(long_seeds, cache)
     pairs = zip(runs, priors, strict=True)
     long = summarise([long_bench.play(*pair, [LONG_SHARE], RANDOM, REVERSED) for pair in pairs], [LONG_SHARE])
     click.echo(f"\n## All AFlow runs, longer races\n{render(long)}")
-    if plot:
-        report = summarise(played, SHARES)
-        report.update(shares=[*SHARES, LONG_SHARE], seeds=f"{seeds}, or {long_bench.seeds} at 20%")
-        for name, method in report["methods"].items():
-            method["regret"] += long["methods"][name]["regret"]
-        save_plot(report, plot, "AFlow replay")
 
     click.echo("\n## All AFlow runs, against the race with no scorer")
     for method in (RANDOM, REVERSED):
