@@ -107,7 +107,8 @@ def main(
         "Folds 0 to 2, which the race was tuned on": [p for p in played if p.run.run.fold in TUNING_FOLDS],
         "Folds 3 and 4, untouched": [p for p in played if p.run.run.fold not in TUNING_FOLDS],
     }.items():
-        click.echo(f"\n## {title}\n{render(summarise(group, SHARES))}")    if plot:
+        click.echo(f"\n## {title}\n{render(summarise(group, SHARES))}")
+    if plot:
         save_plot(summarise(played, SHARES), plot, "Replayed AFlow runs")
 
     for grid in grids:
