@@ -121,3 +121,28 @@ def test_a_large_field_is_searched_beyond_the_shortlist():
     abilities[::50] = 3
     field = Field(abilities, np.zeros(30))
     assert abilities[race(field.candidates, field.tasks, field, budget=500).best] == 3
+
+
+def test_a_candidate_that_fails_only_easy_tasks_is_found_out():
+    table = np.random.default_rng(0).random((4, 250)) < 0.5
+    table[:3, :100] = True
+    table[3] = (np.arange(250) >= 100) & (np.arange(250) % 4 > 0)
+    contest = Race(range(4), range(250), budget=80, repeats=1)
+    for candidate, task in np.ndindex(3, 250):
+        contest.record(candidate, task, table[candidate, task])
+    assert contest.run(lambda candidate, task: table[candidate, task]).best < 3
+
+
+def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():
+    def result(extra_wins):
+        contest = Race(range(2), range(200), budget=0)
+        for task in range(200):
+            contest.record(0, task, task % 2)
+        for task in range(20):
+            contest.record(1, task, task % 2 or task < 2 * extra_wins)
+        return contest.result()
+
+    close = result(0)
+    assert close.estimates[1].mean > close.estimates[0].mean
+    assert close.best == 0
+    assert result(10).best == 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from flowodds.racing.model.belief import Belief
 from flowodds.racing.model.outlook import Outlook
+from flowodds.racing.model.response import TYPICAL
 
 # The share of a candidate's uncertainty that the rest of the race can be expected to resolve.
 REACH = 0.42
@@ -26,6 +27,8 @@ REPEAT_WORTH = 0.4
 ORDER_BIAS = 0.003
 PACE = 1.1
 SHORTLIST = 128
+# A candidate unlike its rivals may fail tasks that all of them solve, so contenders also get easy ones.
+SPOT_CHECK_AFTER, SPOT_CHECK_EVERY = 20, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +154,9 @@ class Allocator:
         self, outlook: Outlook, candidate: int, yardstick: int, situation: Situation, avoided: Collection[int]
     ) -> tuple[int, float]:
         """The candidate's most telling task, and what the candidate is still worth: 1, less, or 0."""
-        split, luck = outlook.split, outlook.fit.luck
-        values = (split + OPTIMISM * outlook.hope) ** 2 / (split + MYSTERY_PENALTY * outlook.mystery)
-        values *= self._task_order / (values + SATURATION)
+        luck, uses = outlook.fit.luck, self._uses(candidate, situation)
+        values = _task_values(outlook, int(uses.sum())) * self._task_order
         values *= 1 + PAIRING_BONUS * outlook.fit.known(self._uses(int(yardstick), situation))
-        uses = self._uses(candidate, situation)
         values *= _repeat_worth(luck, 1 if outlook.fit.deterministic else self._repeats).take(
             uses, mode="clip"
         )
@@ -176,6 +177,15 @@ class Allocator:
         uses = self._belief.cells.row_counts(candidate)
         pending = situation.pending.get(candidate)
         return uses + np.bincount(pending, minlength=len(uses)) if pending else uses
+
+
+def _task_values(outlook: Outlook, runs: int) -> np.ndarray:
+    """What each task would reveal about a candidate that has run `runs` times."""
+    if runs >= SPOT_CHECK_AFTER and runs % SPOT_CHECK_EVERY == 0:
+        return 0.1 + outlook.expected[:, TYPICAL]
+    split = outlook.split
+    values = (split + OPTIMISM * outlook.hope) ** 2 / (split + MYSTERY_PENALTY * outlook.mystery)
+    return values / (values + SATURATION)
 
 
 @lru_cache(maxsize=8)

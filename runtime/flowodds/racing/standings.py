@@ -11,6 +11,9 @@ from flowodds.racing.records import Estimate, Status
 
 # In a larger field, only this many of the closest rivals are simulated.
 MOST_RIVALS = 512
+# Leaders are ranked this many deviations below their means, so that a late, lucky streak does not win.
+# It is less than the 1.28 by which a challenger leads once it is ahead with 90% probability.
+WINNER_MARGIN = 1.25
 
 
 class Standings:
@@ -43,7 +46,8 @@ class Standings:
         eligible[[index for index in self.outages.counts if not measured[index]]] = False
         if not eligible.any() or (self.outages.counts and not measured.any()):
             return []
-        order = np.lexsort((-self.belief.summary().means, ~measured))
+        summary = self.belief.summary()
+        order = np.lexsort((WINNER_MARGIN * summary.deviations * measured - summary.means, ~measured))
         return order[eligible[order]][:count].tolist()
 
     def confidence(self, leaders: list[int], tolerance: float) -> float:

@@ -14,6 +14,7 @@ ABILITY = np.concatenate(
         [0.85, 1.15, 1.5, 1.9, 2.4, 3],
     ]
 )
+TYPICAL = int(np.abs(ABILITY).argmin())
 EASE = np.linspace(-6, 6, 16)
 SLIP_RATE = 0.02
 BLUR_RATE = 0.1
