@@ -50,7 +50,7 @@ def add_thoughtsource(corpus: Dataset, folder: Path) -> None:
         corpus.outcomes.append(outcome._replace(workflow_id=workflow.id, task_id=task.id, run=run))
 
 
-def build(data: Path, aflow: Path, out: Path) -> None:
+def build(data: Path, aflow: Path, out: Path, *, thoughtsource: bool) -> None:
     manifests = [data / "aflow" / "sources.json", data / "adas" / "sources.json"]
     corpus, dropped = import_runs(
         [aflow, data / "adas"],
@@ -62,7 +62,8 @@ def build(data: Path, aflow: Path, out: Path) -> None:
     if missing := [run.id for run in Manifest(manifests).runs.values() if run.id not in corpus.runs]:
         sys.exit(f"error: {len(missing)} listed runs are missing, first {missing[0]}")
     replace_descriptions_with_samples(corpus, data / "tasks")
-    add_thoughtsource(corpus, data / "grids" / "thoughtsource")
+    if thoughtsource:
+        add_thoughtsource(corpus, data / "grids" / "thoughtsource")
     save_dataset(corpus, out)
     print(*summary_lines(corpus, dropped, out), sep="\n")
 
@@ -74,9 +75,10 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("aflow", type=Path, metavar="AFLOW")
     parser.add_argument("--out", type=Path, metavar="DIR", required=True)
+    parser.add_argument("--no-thoughtsource", action="store_true", help="leave that grid out, to test on it")
     arguments = parser.parse_args()
     try:
-        build(arguments.data, arguments.aflow, arguments.out)
+        build(arguments.data, arguments.aflow, arguments.out, thoughtsource=not arguments.no_thoughtsource)
     except (FlowoddsError, OSError) as error:
         sys.exit(f"error: {error}")
 

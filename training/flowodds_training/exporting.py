@@ -62,6 +62,12 @@ CUDA_OPERATORS = frozenset(
     | {"Tanh", "Transpose", "Unsqueeze", "Where"}
 )
 _SAMPLE_TASKS = ("What is 17 times 3?", "", "Name the capital of Peru.", "def add(a, b):", "Wie spät ist es?")
+_SAMPLE_AFLOW = """class Workflow:
+    async def __call__(self, problem):
+        solve, vote = operator.Custom(None), operator.ScEnsemble(None)
+        drafts = [(await solve(input=problem, instruction=""))["response"] for _ in range(3)]
+        return (await vote(solutions=drafts, problem=problem))["response"], 0
+"""
 
 
 class _Part(torch.nn.Module):
@@ -131,6 +137,7 @@ def _unseen_cases() -> Iterator[tuple[str, list[Workflow]]]:
     yield "cycles", [cycle]
     yield "shared destinations", [_graph(9, [(source, 8) for source in (0, 0, 1, 2, 3, 4, 5)])]
     yield "source without calls", [Workflow.from_code("def forward(self, taskInfo):\n    return 1")]
+    yield "AFlow source, which has weights of its own", [Workflow.from_code(_SAMPLE_AFLOW)]
     yield "mixed sizes", [_chain(1), cycle, _chain(70), _chain(7), _graph(3, []), _chain(12), _chain(2)]
 
 

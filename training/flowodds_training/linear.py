@@ -20,6 +20,7 @@ from flowodds_training.targets import Reals, fit_effect, merits
 _RIDGE = 45.0
 _AFLOW_RIDGE = 150.0
 _NUMBER_GAIN = 1.5
+_AFLOW_DESIGN_GAIN = 8.0  # a larger input is shrunk less
 _FAMILY_GAIN = 1.2
 _TASK_VOTES = 4  # a task measured a thousand times is still one example of how wording relates to difficulty
 _MAX_FAMILIES = 24
@@ -51,18 +52,24 @@ def fit_linear_models(network: Ensemble, examples: Examples) -> None:
         [examples.features[index].context[AFLOW] > 0 for index in examples.row_workflow[rows]]
     )
     if not is_aflow.all():
-        _fit_ridge(network.linear, examples, rows[~is_aflow], gates, _RIDGE)
+        _fit_ridge(network.linear, examples, rows[~is_aflow], gates, _RIDGE, design_gain=0.0)
     if is_aflow.any():
-        _fit_ridge(network.aflow_linear, examples, rows[is_aflow], gates[:, :1], _AFLOW_RIDGE)
+        _fit_ridge(
+            network.aflow_linear, examples, rows[is_aflow], gates[:, :1], _AFLOW_RIDGE, _AFLOW_DESIGN_GAIN
+        )
 
 
-def _fit_ridge(model: LinearModel, examples: Examples, rows: Indices, gates: Reals, ridge: float) -> None:
+def _fit_ridge(
+    model: LinearModel, examples: Examples, rows: Indices, gates: Reals, ridge: float, design_gain: float
+) -> None:
     """Regress each row's merit, comparing rows only within their run."""
     features = [examples.features[index] for index in examples.row_workflow[rows]]
     facts = _matrix([f.fact_ids for f in features], [f.fact_weights for f in features], FACT_BUCKETS)
     ngrams = _matrix([f.ngram_ids for f in features], [f.ngram_weights for f in features], NGRAM_BUCKETS)
     numbers = np.array([f.numbers for f in features])
     gated = sparse.hstack([facts, numbers * _NUMBER_GAIN], format="csr")
+    design = np.array([f.design for f in features])
+    shared = sparse.hstack([ngrams, design * design_gain], format="csr")
     gates = gates[rows]
     gains = np.array([1.0, *[_FAMILY_GAIN] * (gates.shape[1] - 1)])
     runs = examples.row_run[rows]
@@ -73,27 +80,27 @@ def _fit_ridge(model: LinearModel, examples: Examples, rows: Indices, gates: Rea
         return values - (np.bincount(runs, values) / run_sizes)[runs]
 
     def split(weights: Reals) -> tuple[Reals, Reals]:
-        return weights[NGRAM_BUCKETS:].reshape(shape) * gains, weights[:NGRAM_BUCKETS]
+        return weights[shared.shape[1] :].reshape(shape) * gains, weights[: shared.shape[1]]
 
     def predict(weights: Reals) -> Reals:
-        by_family, wording = split(weights)
-        return centre((gated @ by_family * gates).sum(axis=1) + ngrams @ wording)
+        by_family, common = split(weights)
+        return centre((gated @ by_family * gates).sum(axis=1) + shared @ common)
 
     def transpose(values: Reals) -> Reals:
         values = centre(values)
-        return np.concatenate([ngrams.T @ values, (gated.T @ (gates * values[:, None]) * gains).ravel()])
+        return np.concatenate([shared.T @ values, (gated.T @ (gates * values[:, None]) * gains).ravel()])
 
     held = facts @ _array(model.fact_weights) + numbers @ _array(model.number_weights)
-    residual = centre(
-        merits(examples)[rows] - (held * gates).sum(axis=1) - ngrams @ _array(model.ngram_weights)[:, 0]
-    )
+    held_in_common = ngrams @ _array(model.ngram_weights) + design @ _array(model.design_weights)
+    residual = centre(merits(examples)[rows] - (held * gates).sum(axis=1) - held_in_common[:, 0])
     operator = LinearOperator(
-        (len(rows), NGRAM_BUCKETS + shape[0] * shape[1]), predict, transpose, dtype=float
+        (len(rows), shared.shape[1] + shape[0] * shape[1]), predict, transpose, dtype=float
     )
-    by_family, wording = split(lsqr(operator, residual, damp=ridge**0.5, atol=1e-4, btol=1e-4)[0])
+    by_family, common = split(lsqr(operator, residual, damp=ridge**0.5, atol=1e-4, btol=1e-4)[0])
     _add(model.fact_weights, by_family[:FACT_BUCKETS])
     _add(model.number_weights, by_family[FACT_BUCKETS:] * _NUMBER_GAIN)
-    _add(model.ngram_weights, wording[:, None])
+    _add(model.ngram_weights, common[:NGRAM_BUCKETS, None])
+    _add(model.design_weights, common[NGRAM_BUCKETS:, None] * design_gain)
 
 
 def fit_level(network: Ensemble, examples: Examples, logits: Reals) -> Reals:

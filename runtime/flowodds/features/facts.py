@@ -9,6 +9,7 @@ from math import log1p
 from typing import NamedTuple
 
 from flowodds.features.cues import cues
+from flowodds.features.design import Design, describe_design
 from flowodds.tracing import Call, Result, Trace
 from flowodds.tracing.record import TASK
 
@@ -31,6 +32,7 @@ class Step(NamedTuple):
 class Facts(NamedTuple):
     named: dict[str, float]
     numbers: tuple[float, ...]
+    design: Design
     steps: list[Step]
     links: list[tuple[int, int]]  # between steps
     final: Call | None  # the call most likely to give the answer
@@ -97,7 +99,8 @@ def gather_facts(trace: Trace) -> Facts:
         sum([result.odds * _answer_share(result) for result in trace.results]),
         log1p(sum([call.odds for call in calls])),
     )
-    return Facts(dict(named), numbers, steps, links, calls[finals[0]] if finals else None)
+    design = describe_design(trace, answering, feeding)
+    return Facts(dict(named), numbers, design, steps, links, calls[finals[0]] if finals else None)
 
 
 def _bucket(count: int) -> int:

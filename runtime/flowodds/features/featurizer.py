@@ -31,6 +31,7 @@ class WorkflowFeatures(NamedTuple):
     prompts: Floats
     final_prompt: Floats
     numbers: Floats
+    design: Floats
     context: Floats
     fact_ids: NDArray[np.int32]
     fact_weights: Floats
@@ -87,6 +88,7 @@ class Featurizer:
             prompts=prose[-2],
             final_prompt=prose[-1],
             numbers=np.array(facts.numbers, np.float32),
+            design=np.array(facts.design, np.float32),
             context=hashing.context(dialect, (node_model or model)[-100:]),
             fact_ids=hashing.hash_facts(named),
             fact_weights=np.array(list(named.values()), np.float32),

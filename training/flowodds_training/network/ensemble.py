@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from flowodds.features.design import Design
 from flowodds.features.facts import WORKFLOW_NUMBERS
 from flowodds.features.featurizer import TASK_NUMBERS
 from flowodds.features.hashing import CONTEXT_SIZE, DIALECTS, FACT_BUCKETS, NGRAM_BUCKETS
@@ -24,24 +25,26 @@ class Sizes(NamedTuple):
 
 
 class LinearModel(nn.Module):
-    """Weights for facts and numbers in each of `columns`, and for n-grams in the first."""
+    """Weights for facts and numbers in each of `columns`, and for n-grams and the design in the first."""
 
     fact_weights: Tensor
     ngram_weights: Tensor
     number_weights: Tensor
+    design_weights: Tensor
 
     def __init__(self, columns: int) -> None:
         super().__init__()
         self.register_buffer("fact_weights", torch.zeros(FACT_BUCKETS, columns))
         self.register_buffer("ngram_weights", torch.zeros(NGRAM_BUCKETS, 1))
         self.register_buffer("number_weights", torch.zeros(WORKFLOW_NUMBERS, columns))
+        self.register_buffer("design_weights", torch.zeros(len(Design._fields), 1))
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The first column, and the others."""
         columns = bag(self.fact_weights, inputs["fact_ids"], inputs["fact_weights"])
         columns = columns + inputs["numbers"] @ self.number_weights
         wording = bag(self.ngram_weights, inputs["ngram_ids"], inputs["ngram_weights"])
-        return columns[:, :1] + wording, columns[:, 1:]
+        return columns[:, :1] + wording + inputs["design"] @ self.design_weights, columns[:, 1:]
 
 
 class Ensemble(nn.Module):
