@@ -18,7 +18,7 @@ from flowodds.inference.device import Device
 from flowodds.inference.engine import EncodedTask, EncodedWorkflow, Engine
 from flowodds.inference.folder import locate
 from flowodds.inference.memory import Flags, task_looks, unit_rows
-from flowodds.task import Task, as_task
+from flowodds.task import Task, task_text
 from flowodds.workflow import Workflow
 
 
@@ -180,7 +180,7 @@ class Scorer:
         return task_looks(np.array(rows) if rows else self._engine.featurizer.tasks([]))
 
     def _encode_tasks(self, tasks: Iterable[Task | str]) -> list[EncodedTask]:
-        return self._engine.tasks([as_task(task).text for task in _listed(tasks, "tasks")])
+        return self._engine.tasks([task_text(task) for task in _listed(tasks, "tasks")])
 
 
 def score_uncertainty(odds: Floats, member_logits: Floats, noise: Floats) -> Floats:

@@ -19,10 +19,7 @@ class Task:
 
     def __init__(self, text: str, *, id: str | int | None = None, data: Any = None) -> None:
         label = "a task" if id is None else f"task {id!r}"
-        if not isinstance(text, str):
-            raise InputError(f"{label}: the text must be a string, not {type(text).__name__}")
-        require_text_within_limit(text, label)
-        self.text = text
+        self.text = _checked(text, label)
         self.id = f"t-{digest(text)[:12]}" if id is None else str(id)
         self.data = data
 
@@ -41,3 +38,15 @@ class Task:
 
 def as_task(task: Task | str) -> Task:
     return task if isinstance(task, Task) else Task(task)
+
+
+def task_text(task: Task | str) -> str:
+    """The same as `as_task(task).text`, without the cost of naming the task."""
+    return task.text if isinstance(task, Task) else _checked(task, "a task")
+
+
+def _checked(text: object, label: str) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{label}: the text must be a string, not {type(text).__name__}")
+    require_text_within_limit(text, label)
+    return text
