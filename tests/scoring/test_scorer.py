@@ -191,3 +191,9 @@ assert dict(os.environ) == before and not logging.root.handlers
 """
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", program], check=True, env=environment)
+
+
+def test_a_task_scores_the_same_however_an_editor_spelled_it():
+    spellings = ["Zo\u00eb has 3 pears.", "Zoe\u0308 has 3 pears.", " Zo\u00eb has\u00a03 pears.\n"]
+    [odds] = cpu_scorer().score([adas(SOUND)], spellings)
+    assert odds == pytest.approx(odds[0], abs=1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from math import log1p
 from typing import Any, NamedTuple
@@ -176,6 +177,8 @@ def _model_facts(facts: Facts, model: str) -> dict[str, float]:
 
 
 def _task_numbers(text: str) -> tuple[float, float, float]:
+    # The tokenizer already ignores these differences between editors.
+    text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
     sample = text[:2000]
     digits = sum(map(sample.count, "0123456789"))
     foreign = len(sample) - len(sample.encode("ascii", "ignore"))
