@@ -51,8 +51,10 @@ class Duels:
         self.race.extend(left := self._round_budget)
         if index not in self.broken:
             result = self.race.result()
-            measured = [e for e in result.estimates if e.measurements and e.status == "racing"]
-            incumbent = max(measured, key=lambda estimate: estimate.mean).index if measured else index
+            leader = None if result.best is None else result.estimates[result.best]
+            incumbent = (
+                leader.index if leader and leader.measurements and leader.status == "racing" else index
+            )
             self.race.retry()
             if incumbent == index:
                 left -= await self._spend(left, [index], measure)
