@@ -72,7 +72,7 @@ class Caller:
                 elif (failure.retry_after or 0) > _LONGEST_WAIT_SECONDS:
                     self.halt(SearchStopped(f"{message}; it asks for a wait of {failure.retry_after:.0f} s"))
                 elif attempts > self._retries:
-                    raise Outage(f"{message} ({attempts} attempts)") from None
+                    raise Outage(f"{message} (attempts: {attempts})") from None
                 pause = min(self._backoff * 2 ** (attempts - 1), 30) * self._jitter.uniform(0.75, 1)
                 self._halted.wait(pause if failure.retry_after is None else failure.retry_after)
 

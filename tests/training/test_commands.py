@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 from flowodds import Scorer
 from flowodds.cli import main
+from flowodds.inference.folder import locate
 from flowodds.readers import save_dataset
 from flowodds_training.examples import build_examples
 from flowodds_training.storing import load_model
@@ -128,3 +130,11 @@ def test_a_flora_folder_is_judged_on_its_own_test_split(folder, small):
         (flora / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     output = run("evaluate", flora, "--preset=single-graph", *small)
     assert all(text in output for text in ("held out by given", "30 graded pairs", "accuracy"))
+
+
+def test_weights_that_do_not_fit_their_recipe_get_one_clear_line(tmp_path):
+    shutil.copytree(locate(None), tmp_path / "model")
+    manifest = json.loads((tmp_path / "model/manifest.json").read_text())
+    manifest["recipe"]["members"] += 1
+    (tmp_path / "model/manifest.json").write_text(json.dumps(manifest))
+    assert "do not fit the recipe" in run("export", tmp_path / "model", "--out", tmp_path / "out", code=1)

@@ -47,7 +47,7 @@ def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) ->
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     network = model.network
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=f"{folder.name}.unfinished-", dir=folder.parent) as scratch:
         (staged := Path(scratch) / "new").mkdir()
         gap = export_graphs(network, featurizer, staged)
         save_featurizer(featurizer, staged)
@@ -69,5 +69,8 @@ def load_model(folder: Path) -> tuple[Model, Featurizer]:
     if WEIGHTS not in manifest["sha256"]:
         raise ModelError(f"{folder} has no {WEIGHTS}, so it can score but not be trained or exported")
     network = Ensemble(Sizes(**manifest["sizes"]), Recipe().changed(manifest["recipe"]))
-    network.load_state_dict(load_file(folder / WEIGHTS))
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS))
+    except RuntimeError as error:
+        raise ModelError(f"{folder / WEIGHTS}: the weights do not fit the recipe in {MANIFEST}") from error
     return Model(network.eval(), Memory.load(folder)), load_featurizer(folder, Device("auto", None))

@@ -24,10 +24,11 @@ class Design(NamedTuple):
         votes: replies that the largest ensemble chooses among.
         operators: kinds of operator that lead to the answer.
         routes: calls whose reply may be the answer.
-        runs_code: whether any step runs a program or tests.
+        runs_code: whether any step runs a program or tests, even one that the answer does not come from.
         blind: the share of steps that work without seeing the task. Ensembles need not see it.
-        uninstructed: whether a free-form step has no instruction.
-        second_guessed: the odds that a free-form review has the last word on an earlier answer.
+        uninstructed: whether a free-form step has next to no instruction.
+        second_guessed: the odds that the answer comes from a free-form step which reads an earlier reply,
+            and whose prompt has a word of checking or correcting.
     """
 
     votes: float = 0.0

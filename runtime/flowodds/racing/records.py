@@ -61,6 +61,7 @@ class RaceResult:
 
     Attributes:
         best: the winner's index. It has been measured, unless nothing has. None if no candidate can win.
+            A near tie goes to the better measured candidate, so another may have a slightly higher mean.
         top: the indexes of the best `top` candidates, best first.
         estimates: one per candidate, in the caller's order.
         spent: the budget used, outages and earlier sittings of a journaled race included.
@@ -87,6 +88,7 @@ class Verdict:
     """The answer to "does the challenger beat the incumbent?".
 
     `wins` is the better bet even when the budget ran out first; `reason` is "confident" when it did not.
+    A challenger that wins with a probability under 0.9 may not yet be the race's `best`.
     """
 
     wins: bool

@@ -68,6 +68,7 @@ def pretrain_encoder(job: Job, out: Path) -> None:
 def export(folder: Path, out: Path) -> None:
     model, featurizer = load_model(folder)
     card = (folder / MODEL_CARD).read_text("utf-8") if (folder / MODEL_CARD).is_file() else ""
+    click.echo("Exporting to ONNX and checking the result, which takes about a minute.", err=True)
     _announce(out, save_model(model, featurizer, out, card))
 
 

@@ -11,6 +11,7 @@ from flowodds.racing.replay.experiment import Played
 
 BASELINES = ("uniform", "halving", "UCB-E")
 RESAMPLES = 4000
+FEW_EVALUATIONS = 200  # in one full pass
 
 Report = dict[str, Any]
 
@@ -107,6 +108,8 @@ def render(report: Report, *detailed_shares: float) -> str:
             for name, method in methods.items()
             if "coverage" in method
         ]
+    if full < FEW_EVALUATIONS:
+        lines.append("With so few outcomes, these differences are mostly luck.")
     return "\n".join(lines)
 
 
