@@ -15,7 +15,7 @@ from flowodds.errors import InputError
 from flowodds.features.text import Floats
 from flowodds.findings import Finding
 from flowodds.inference.device import Device
-from flowodds.inference.engine import EncodedTask, EncodedWorkflow, Engine
+from flowodds.inference.engine import EncodedWorkflow, Engine
 from flowodds.inference.folder import locate
 from flowodds.inference.memory import Flags, task_looks, unit_rows
 from flowodds.task import Task, task_text
@@ -140,16 +140,15 @@ class Scorer:
         """The odds together with their uncertainty, findings and embeddings."""
         if not isinstance(model, str | None):
             raise InputError(f"model must be the name of an LLM, not {type(model).__name__}")
-        candidates, encoded_tasks = _workflow_list(workflows), self._encode_tasks(tasks)
+        candidates, task_set = _workflow_list(workflows), self._engine.task_set(_texts(tasks))
         distinct = list({workflow.key: workflow for workflow in candidates}.values())
-        odds = np.zeros((len(distinct), len(encoded_tasks)), np.float32)
+        odds = np.zeros((len(distinct), len(task_set.texts)), np.float32)
         uncertainty = np.zeros(len(distinct), np.float32)
         encoded: dict[int, EncodedWorkflow] = {}
-        placed_tasks = self._engine.place_tasks(encoded_tasks)
         for batch in self._engine.workflows(distinct, model):
             encoded.update(zip(batch.places, batch.workflows, strict=True))
-            if placed_tasks:
-                batch_odds, member_logits = self._engine.score(batch, placed_tasks)
+            if task_set.texts:
+                batch_odds, member_logits = self._engine.score(batch, task_set)
                 batch_odds[[_has_error(workflow.findings) for workflow in batch.workflows]] = 0
                 odds[batch.places] = batch_odds
                 noise = np.array([workflow.noise for workflow in batch.workflows])
@@ -164,7 +163,7 @@ class Scorer:
             odds=odds if len(distinct) == len(candidates) else odds[places],
             uncertainty=uncertainty[places],
             unfamiliar_workflows=np.array([workflow.unfamiliar for workflow in ordered], bool) | partly_read,
-            unfamiliar_tasks=np.array([task.unfamiliar for task in encoded_tasks], bool),
+            unfamiliar_tasks=task_set.unfamiliar.copy(),
             findings=[workflow.findings for workflow in ordered],
             llm_calls=[workflow.llm_calls for workflow in ordered],
             embeddings=unit_rows(states.reshape(len(ordered), self._embedding_size)),
@@ -176,11 +175,8 @@ class Scorer:
 
     def embed_tasks(self, tasks: Iterable[Task | str]) -> Floats:
         """Unit rows that are close for tasks with similar wording."""
-        rows = [task.features for task in self._encode_tasks(tasks)]
+        rows = [task.features for task in self._engine.tasks(_texts(tasks))]
         return task_looks(np.array(rows) if rows else self._engine.featurizer.tasks([]))
-
-    def _encode_tasks(self, tasks: Iterable[Task | str]) -> list[EncodedTask]:
-        return self._engine.tasks([task_text(task) for task in _listed(tasks, "tasks")])
 
 
 def score_uncertainty(odds: Floats, member_logits: Floats, noise: Floats) -> Floats:
@@ -196,6 +192,10 @@ def _listed(values: Iterable[Any], name: str) -> list[Any]:
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not a single {type(values).__name__}")
     return list(values)
+
+
+def _texts(tasks: Iterable[Task | str]) -> list[str]:
+    return [task_text(task) for task in _listed(tasks, "tasks")]
 
 
 def _workflow_list(workflows: Iterable[Workflow]) -> list[Workflow]:

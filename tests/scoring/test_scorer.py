@@ -197,3 +197,11 @@ def test_a_task_scores_the_same_however_an_editor_spelled_it():
     spellings = ["Zo\u00eb has 3 pears.", "Zoe\u0308 has 3 pears.", " Zo\u00eb has\u00a03 pears.\n"]
     [odds] = cpu_scorer().score([adas(SOUND)], spellings)
     assert odds == pytest.approx(odds[0], abs=1e-6)
+
+
+def test_changing_the_tasks_between_calls_changes_the_scores():
+    scorer, tasks = cpu_scorer(), TASKS[:2]
+    before = scorer.score([adas(SOUND)], tasks)
+    tasks.reverse()
+    assert before[0, 0] != before[0, 1]
+    np.testing.assert_allclose(scorer.score([adas(SOUND)], tasks), before[:, ::-1], atol=1e-6)

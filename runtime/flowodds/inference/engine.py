@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flowodds.checks import find_defects
 from flowodds.digest import digest
@@ -21,6 +22,7 @@ from flowodds.workflow import Workflow
 
 CACHED_WORKFLOWS = 20_000
 CACHED_TASKS = 20_000
+_KEPT_TASK_CHARACTERS = 4_000_000
 _TRACED_AT_ONCE = 256
 _TASKS_PER_RUN = 128
 _NODES_PER_RUN = {"cpu": 384, "cuda": 16_384}
@@ -39,6 +41,14 @@ class EncodedTask(NamedTuple):
     state: Floats
     features: Floats
     unfamiliar: bool
+
+
+class TaskSet(NamedTuple):
+    """Tasks ready to score against: their states on the device, in chunks."""
+
+    texts: list[str]
+    states: list[Any]
+    unfamiliar: NDArray[np.bool_]
 
 
 class Batch(NamedTuple):
@@ -60,6 +70,7 @@ class Engine:
         self._memory = Memory.load(folder)
         self.workflow_cache: Cache[EncodedWorkflow] = Cache(CACHED_WORKFLOWS)
         self.task_cache: Cache[EncodedTask] = Cache(CACHED_TASKS)
+        self._last_tasks = TaskSet([], [], np.zeros(0, bool))
 
     def tasks(self, texts: Sequence[str]) -> list[EncodedTask]:
         keys = [digest(text) for text in texts]
@@ -118,15 +129,23 @@ class Engine:
                 batch.append(encoded)
             yield Batch([places[row] for row in rows], batch, states)
 
-    def place_tasks(self, tasks: Sequence[EncodedTask]) -> list[Any]:
+    def task_set(self, texts: list[str]) -> TaskSet:
+        """An optimizer scores each new candidate against the same tasks, so the last set is kept."""
+        if (last := self._last_tasks).texts == texts:
+            return last
+        tasks = self.tasks(texts)
         states = np.array([task.state for task in tasks])
-        return [
+        chunks = [
             self.device.place(states[i : i + _TASKS_PER_RUN]) for i in range(0, len(tasks), _TASKS_PER_RUN)
         ]
+        placed = TaskSet(texts, chunks, np.array([task.unfamiliar for task in tasks], bool))
+        if 0 < len(texts) <= CACHED_TASKS and sum(map(len, texts)) <= _KEPT_TASK_CHARACTERS:
+            self._last_tasks = placed
+        return placed
 
-    def score(self, batch: Batch, placed_tasks: Sequence[Any]) -> tuple[Floats, Floats]:
+    def score(self, batch: Batch, tasks: TaskSet) -> tuple[Floats, Floats]:
         """Odds [workflows, tasks], and each ensemble member's mean logit [workflows, members]."""
-        runs = [self._head.run({"workflows": batch.states, "tasks": tasks}) for tasks in placed_tasks]
+        runs = [self._head.run({"workflows": batch.states, "tasks": chunk}) for chunk in tasks.states]
         odds = np.concatenate([odds.numpy() for odds, _ in runs], axis=1)
         return odds, np.sum([totals.numpy() for _, totals in runs], axis=0) / odds.shape[1]
 
