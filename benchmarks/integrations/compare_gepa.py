@@ -103,7 +103,7 @@ def main() -> None:
     options.add_argument("corpus", type=Path)
     options.add_argument("--aflow-seeds", type=int, default=20)
     options.add_argument("--budgets", type=int, nargs="+", default=[150, 400])
-    options.add_argument("--drafts", type=int, default=4)
+    options.add_argument("--drafts", type=int, default=2)
     arguments = options.parse_args()
 
     def replay(run: RecordedRun, scorer: Scorer, count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Optimize a DSPy program with dspy.GEPA, paying only for the most promising of every four drafts."""
+"""Optimize a DSPy program with dspy.GEPA, paying only for the more promising of every two drafts."""
 
 import argparse
 import os

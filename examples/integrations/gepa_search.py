@@ -1,4 +1,4 @@
-"""Evolve a system prompt with GEPA, paying only for the most promising of every four drafts."""
+"""Evolve a system prompt with GEPA, paying only for the more promising of every two drafts."""
 
 import argparse
 import os

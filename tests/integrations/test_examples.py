@@ -67,7 +67,7 @@ def test_gepa(run, server):
     _, output = run("gepa_search", server)
     assert re.search(rf"{BETTER} Draft \d+\.'}}: measured 1.00", output)
     evaluations, drafts = re.search(r"(\d+) evaluations and (\d+) drafts", output).groups()
-    assert (int(evaluations) + int(drafts), int(drafts)) == (len(server.requests), 4)
+    assert (int(evaluations) + int(drafts), int(drafts)) == (len(server.requests), 2)
 
 
 def test_dspy(run, server, monkeypatch):
@@ -79,7 +79,7 @@ def test_dspy(run, server, monkeypatch):
         dspy.configure(lm=None)
     assert names["best"].predict.signature.instructions.startswith(BETTER)
     race = names["proposer"].race
-    assert len(race.candidates) == 5, "DSPy's cache made the four drafts alike"
+    assert len(race.candidates) == 3, "DSPy's cache made the two drafts alike"
     measured = [estimate.measured_mean for estimate in race.result().estimates if estimate.measurements]
     assert measured == [0, 1]
 

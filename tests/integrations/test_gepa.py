@@ -69,7 +69,7 @@ def paid(adapter, scale=1):
 
 def test_only_the_most_promising_draft_is_paid_for():
     draft = drafting("hasty", "hasty", "careful", "hasty")
-    proposer = ScreeningProposer(draft, TRAIN, VALIDATION, scorer=FAVOURS_CAREFUL)
+    proposer = ScreeningProposer(draft, TRAIN, VALIDATION, scorer=FAVOURS_CAREFUL, drafts=4)
     result, adapter = run(proposer)
     assert result.best_candidate["system"].startswith("careful")
     assert not any("hasty" in prompt for prompt in adapter.paid)

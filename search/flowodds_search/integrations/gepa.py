@@ -72,7 +72,7 @@ class ScreeningProposer:
         valset: Sequence[Any] | None = None,
         *,
         scorer: Any,
-        drafts: int = 4,
+        drafts: int = 2,
         to_workflow: Callable[[Candidate], Workflow] = chain_of,
         task_text: Callable[[Any], Task | str] = text_of,
         model: str | None = None,

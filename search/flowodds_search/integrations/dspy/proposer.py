@@ -17,7 +17,7 @@ def screening_proposer(
     valset: Sequence[Any] | None = None,
     *,
     scorer: Any,
-    drafts: int = 4,
+    drafts: int = 2,
     draft: Draft | None = None,
     model: str | None = None,
     score_range: tuple[float, float] = (0.0, 1.0),
