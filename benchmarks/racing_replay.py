@@ -84,7 +84,7 @@ def show_contrast(
 @click.argument("fold_scorers", type=FOLDER)
 @click.option("--grid", "grids", type=FOLDER, multiple=True, help="Judged by the model of fold 0.")
 @click.option("--seeds", default=30, show_default=True)
-@click.option("--long-seeds", default=10, show_default=True, help="For the slow races at 20%.")
+@click.option("--long-seeds", default=30, show_default=True, help="For the slow races at 20%.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--cache", type=click.Path(file_okay=False, path_type=Path), help="Resume from this folder.")
 def main(
