@@ -1,0 +1,67 @@
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from flowodds.readers import load_dataset
+from released import FOLDER
+from released.describing import dataset_contents, labels, stored
+
+SEARCHES = FOLDER / "searches"
+EXPECTED = stored("searches.json")
+
+
+@pytest.fixture(params=EXPECTED)
+def folder(request, tmp_path):
+    return shutil.copytree(SEARCHES / request.param, tmp_path / request.param, copy_function=shutil.copyfile)
+
+
+def resume(cli, folder, *options):
+    same = ["--tasks", SEARCHES / "tasks.jsonl", "--out", folder, *EXPECTED[folder.name]["options"]]
+    result = cli("search", folder.name, options=[*same, *options])
+    assert result.exit_code == 0, result.output
+    return summary(folder)
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_the_winner_sends_the_same_prompts_whatever_model_is_shipped(cli, server, folder):
+    ran = cli("run", folder, options=["--tasks", SEARCHES / "new-tasks.txt"])
+    assert ran.exit_code == 0, ran.output
+    expected = EXPECTED[folder.name]
+    for line, before in zip(ran.stdout.splitlines(), expected["runs"], strict=True):
+        assert json.loads(line).items() >= before.items()
+    assert sorted({json.dumps(request["messages"]) for request in server.requests}) == expected["prompts"]
+
+
+def test_the_journal_imports(folder):
+    assert labels(dataset_contents(load_dataset(folder))) == labels(EXPECTED[folder.name]["imported"])
+
+
+def test_with_its_own_scorer_it_resumes_without_a_call(cli, server, folder):
+    scorer = folder / "winner/scorer" if folder.name == "raas" else FOLDER / "model"
+    before, after = summary(folder), resume(cli, folder, "--scorer", scorer)
+    assert server.requests == []
+    for name in ("reason", "winner", "held_out", "spent"):
+        assert after[name] == before[name]
+    assert not list(folder.glob("*.edited-*"))
+
+
+def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, server, folder):
+    """The shipped model is not the one that guided these searches, just as after an upgrade.
+
+    Other predictions choose other runs, so most of the search may be new. It counts towards the same caps.
+    """
+    journal = folder / "journal.jsonl"
+    written, before = journal.read_bytes(), summary(folder)
+    after = resume(cli, folder)
+    assert after["reason"] == "finished"
+    assert after["spent"]["calls"] == before["spent"]["calls"] + len(server.requests)
+    assert journal.read_bytes().startswith(written)
+    records = map(json.loads, journal.read_bytes().splitlines())
+    paid = Counter(record["key"] for record in records if record.get("type") == "reply")
+    assert set(paid.values()) == {1}
+    assert not list(folder.glob("*.edited-*"))
