@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import InputError, MissingExtraError
+from flowodds.storage.atomic import replacing_file, replacing_folder
+from flowodds.storage.versions import SEARCH_SUMMARY, WINNER
 from flowodds_search.files import read_document
 from flowodds_search.loop import SearchResult, Winner
 
-VERSION = 1
 JOURNAL = "journal.jsonl"
 _MANIFEST = "winner.json"
 
@@ -29,8 +29,7 @@ def write_output(result: SearchResult, folder: Path) -> None:
     for name, winner in (winners | result.others).items():
         written[name] = _replace_winner(winner, folder / name, written.get(name), result)
     summary = {
-        "format": "flowodds-search",
-        "version": VERSION,
+        **SEARCH_SUMMARY.header(),
         **{
             name: getattr(result, name)
             for name in ("method", "with_scorer", "model", "grader", "reason", "message")
@@ -57,33 +56,29 @@ def read_manifest(path: str | Path) -> tuple[Path, dict[str, Any]]:
     if file is None:
         raise InputError(f"{path}: there is no {_MANIFEST} here; give the output folder of a search")
     manifest = read_document(file)
-    if not isinstance(manifest, dict) or manifest.get("format") != "flowodds-winner":
-        raise InputError(f'{file}: it does not say "format": "flowodds-winner"')
-    if not isinstance(manifest.get("version"), int) or manifest["version"] > VERSION:
+    if not isinstance(manifest, dict) or manifest.get("format") != WINNER.name:
+        raise InputError(f'{file}: it does not say "format": "{WINNER.name}"')
+    if not WINNER.reads(manifest.get("version")):
         raise InputError(f"{file}: format version {manifest.get('version')!r} needs a newer flowodds")
     return file, manifest
 
 
 def _replace_winner(winner: Winner, target: Path, as_written: str | None, result: SearchResult) -> str:
-    draft = target.with_name(f".{target.name}.partial")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    header = {
-        "format": "flowodds-winner",
-        "version": VERSION,
-        "method": result.method,
-        "grader": result.grader,
-    }
-    _write_json(draft / _MANIFEST, {**header, **winner.write(draft)})
-    fresh = _folder_digest(draft)
-    if target.is_dir() and _folder_digest(target) in (as_written, fresh):
-        shutil.rmtree(target)
-    elif target.exists():
-        names = (target.with_name(f"{target.name}.edited-{number}") for number in itertools.count(1))
-        kept = target.rename(next(name for name in names if not name.exists()))
-        result.notes.append(f"{target.name} had been edited, and is kept as {kept.name}")
-    draft.rename(target)
+    header = {**WINNER.header(), "method": result.method, "grader": result.grader}
+    if target.is_symlink() or target.is_file():
+        _keep_edited(target, result)
+    with replacing_folder(target) as draft:
+        _write_json(draft / _MANIFEST, {**header, **winner.write(draft)})
+        fresh = _folder_digest(draft)
+        if target.exists() and _folder_digest(target) not in (as_written, fresh):
+            _keep_edited(target, result)
     return fresh
+
+
+def _keep_edited(target: Path, result: SearchResult) -> None:
+    names = (target.with_name(f"{target.name}.edited-{number}") for number in itertools.count(1))
+    kept = target.rename(next(name for name in names if not name.exists()))
+    result.notes.append(f"{target.name} had been edited, and is kept as {kept.name}")
 
 
 def _previous_output(folder: Path) -> tuple[dict[str, str], int, int]:
@@ -101,9 +96,8 @@ def _folder_digest(folder: Path) -> str:
 
 
 def _write_json(path: Path, document: dict[str, Any]) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
-    partial.replace(path)
+    with replacing_file(path) as partial:
+        partial.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
 
 
 def _plot(result: SearchResult, path: Path) -> None:
@@ -123,4 +117,5 @@ def _plot(result: SearchResult, path: Path) -> None:
     title = f"{result.method} {'with' if result.with_scorer else 'without'} the scorer"
     axes.set(xlabel="LLM calls", ylabel="score (%)", title=title, xlim=(0, None))
     axes.legend(fontsize="small")
-    figure.savefig(path, dpi=120)
+    with replacing_file(path) as partial:
+        figure.savefig(partial, format="png", dpi=120)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from flowodds import Task, Workflow
 from flowodds.errors import InputError
-from flowodds.racing.journal import Journal
+from flowodds.storage.journal import Journal
 from flowodds_search.budget import Usage
 from flowodds_search.chat import Reply
 

@@ -13,10 +13,13 @@ from hypothesis import strategies as st
 from flowodds import Race, Task, Workflow, race
 from flowodds.errors import InputError
 from flowodds.racing import OutageError
-from flowodds.racing.journal import Journal, identify, is_journal, journal_dataset
-from flowodds.racing.log import DurableLog, read_log
 from flowodds.readers import load_dataset
+from flowodds.storage.journal import Journal, identify, is_journal, journal_dataset
+from flowodds.storage.log import DurableLog, read_log
+from flowodds.storage.versions import Format
 from racing.simulated import clear_field, spread_field
+
+NOTES = Format("notes", 1)
 
 PROPERTY = settings(max_examples=14, deadline=None, derandomize=True, database=None)
 
@@ -91,7 +94,7 @@ def test_a_corrected_reference_answer_makes_a_new_task():
 
 
 def test_the_stale_one_of_two_logs_in_a_process_is_refused(tmp_path):
-    with DurableLog(tmp_path / "log", "notes") as stale, DurableLog(tmp_path / "log", "notes") as fresh:
+    with DurableLog(tmp_path / "log", NOTES) as stale, DurableLog(tmp_path / "log", NOTES) as fresh:
         fresh.append({"n": 1})
         with pytest.raises(InputError, match="something else"):
             stale.append({"n": 2})
@@ -227,12 +230,12 @@ def test_other_and_damaged_files_are_refused_and_left_alone(tmp_path, content, m
 
 def test_reading_leaves_a_torn_line_and_writing_replaces_it(tmp_path):
     path = tmp_path / "log.jsonl"
-    with DurableLog(path, "notes") as log:
+    with DurableLog(path, NOTES) as log:
         log.append({"n": 1})
     torn = path.read_bytes() + b'{"n": '
     path.write_bytes(torn)
-    assert read_log(path, "notes") == [{"n": 1}]
+    assert read_log(path, NOTES) == [{"n": 1}]
     assert path.read_bytes() == torn
-    with DurableLog(path, "notes") as log:
+    with DurableLog(path, NOTES) as log:
         log.append({"n": 2})
-    assert read_log(path, "notes") == [{"n": 1}, {"n": 2}]
+    assert read_log(path, NOTES) == [{"n": 1}, {"n": 2}]

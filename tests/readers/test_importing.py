@@ -6,9 +6,9 @@ import pytest
 from flowodds import Task, Workflow
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.errors import InputError
-from flowodds.racing.journal import Journal
 from flowodds.readers import load, load_dataset, save_dataset
 from flowodds.readers.importing import import_runs
+from flowodds.storage.journal import Journal
 from readers.builders import EXAMPLES, FORWARD, archive_entry, flora_row, write, write_jsonl, write_round
 
 PAID = [("q1", "1", 1, 0.1), ("q2", "2", 0, 0.4), ("q3", "1", 1, 0.3), ("q4", "1", 1, 0.2)]

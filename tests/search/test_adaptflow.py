@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from flowodds import Task, Workflow, check
-from flowodds.racing.journal import journal_dataset
+from flowodds.storage.journal import journal_dataset
 from flowodds_search import Caps, adaptflow, run_winner
 from flowodds_search.adaptflow import archive, loop
 from flowodds_search.adaptflow.clustering import cluster_tasks, k_means

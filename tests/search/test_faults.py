@@ -5,7 +5,7 @@ import random
 import pytest
 
 from flowodds.errors import InputError
-from flowodds.racing.journal import journal_dataset
+from flowodds.storage.journal import journal_dataset
 from flowodds_search import Caps, Endpoint, Price, run_winner
 from flowodds_search.agentxray import Agent, Chain
 from flowodds_search.errors import CapReached, SearchStopped

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from flowodds.errors import InputError
+from flowodds.storage.atomic import replacing_file
 
 
 def require_writable(path: Path, option: str, inputs: Iterable[str]) -> None:
@@ -27,25 +28,10 @@ def require_writable(path: Path, option: str, inputs: Iterable[str]) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write, which takes the place of `path` once it is complete."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        yield path
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
 def text_output(path: Path | None, *, for_people: bool = False) -> Iterator[TextIO]:
     """A file, or standard output. Data is always UTF-8; text for people follows their terminal."""
     if path is not None:
-        with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        with replacing_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
             yield file
         return
     stdout = sys.stdout

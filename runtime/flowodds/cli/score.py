@@ -8,13 +8,14 @@ from pathlib import Path
 
 import click
 
-from flowodds.cli.destinations import replacing, require_writable, text_output
+from flowodds.cli.destinations import require_writable, text_output
 from flowodds.cli.messages import ReadingLog, counted, progress_bar, say
 from flowodds.cli.scoring import formats
 from flowodds.cli.scoring.batches import Job, in_batches
 from flowodds.cli.scoring.local_engine import score_locally
 from flowodds.cli.scoring.ranking import Ranking
 from flowodds.readers import iter_workflows, load_tasks
+from flowodds.storage.atomic import replacing_file
 from flowodds.task import Task
 
 _FORMATS = ("table", "jsonl", "csv", "parquet")
@@ -120,7 +121,7 @@ def _format_of(out: Path | None) -> str:
 def _write_ranking(ranking: Ranking, job: Job, top: int | None, format_: str, out: Path | None) -> None:
     rows = ranking.rows(top)
     if format_ == "parquet" and out:
-        with replacing(out) as partial:
+        with replacing_file(out) as partial:
             formats.write_parquet(rows, partial)
     else:
         write = {"table": formats.write_table, "jsonl": formats.write_jsonl, "csv": formats.write_csv}[

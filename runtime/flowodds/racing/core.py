@@ -14,11 +14,11 @@ import numpy as np
 
 from flowodds.errors import InputError
 from flowodds.racing.allocation import Allocator, Situation
-from flowodds.racing.journal import Journal
 from flowodds.racing.ledger import Budget, Memory, require_amount
 from flowodds.racing.prior import Prior, check_prior, predict_prior
 from flowodds.racing.records import CandidateCrash, RaceResult, StopReason, Trial
 from flowodds.racing.standings import Standings
+from flowodds.storage.journal import Journal
 
 # Sums of prices such as 0.1 pick up rounding errors, which must not cost the last evaluation.
 ROUNDING = 1e-12

@@ -11,10 +11,10 @@ from typing import Any
 
 from flowodds.errors import InputError
 from flowodds.racing.core import AskTell, require_confidence
-from flowodds.racing.journal import Journal
 from flowodds.racing.ledger import require_amount
 from flowodds.racing.prior import Prior
 from flowodds.racing.records import OutageError, RaceResult, Trial, Verdict
+from flowodds.storage.journal import Journal
 
 Evaluate = Callable[[Any, Any], float]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import InputError
-from flowodds.racing.journal import Entry, Journal, identify
+from flowodds.storage.journal import Entry, Journal, identify
 
 
 def require_amount(value: Any, what: str) -> float:

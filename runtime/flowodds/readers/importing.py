@@ -16,6 +16,7 @@ from flowodds.readers.native import read_dataset
 from flowodds.readers.records import located
 from flowodds.readers.run_info import Manifest, infer_runs
 from flowodds.readers.sources import Source, find_sources
+from flowodds.storage.journal import journal_dataset
 from flowodds.task import Task
 
 Planned = tuple[Source, Run]
@@ -79,8 +80,6 @@ def import_runs(
 
 def _read_whole(source: Source, dropped: Dropped) -> Dataset:
     if source.kind == "journal":
-        from flowodds.racing.journal import journal_dataset
-
         return journal_dataset(source.path)
     return read_dataset(source.path, source.parts[0], lambda place: dropped.add("row", "no score", place))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import dataclasses
 import sys
-import tempfile
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,9 @@ from flowodds.readers.fields import FieldNames, parse_cost, parse_score
 from flowodds.readers.records import RECORD_TYPES, iter_records, located, refuse
 from flowodds.readers.tables import find_table
 from flowodds.readers.task_files import TASK_TYPES, read_task_file
+from flowodds.storage.atomic import replacing_files
+from flowodds.storage.versions import DATASET
 from flowodds.task import Task
-
-FORMAT_VERSION = 1
 
 _REQUIRED_COLUMNS = ("workflow_id", "task_id", "score")
 _COLUMNS = (*_REQUIRED_COLUMNS, "cost", "run", "benchmark")
@@ -40,8 +39,10 @@ def require_known_version(folder: Path) -> None:
     file = find_file(folder, "dataset", ".json")
     for place, record in iter_records(file) if file else ():
         version = record.get("version", 1) if isinstance(record, dict) else None
-        if not isinstance(version, int) or version > FORMAT_VERSION:
-            raise InputError(f"{place}: this release reads dataset version {FORMAT_VERSION}, not {version!r}")
+        if not DATASET.reads(version):
+            raise InputError(
+                f"{place}: this release reads dataset version {DATASET.version}, not {version!r}"
+            )
 
 
 def read_dataset(folder: Path, workflows_file: Path, on_blank: Callable[[str], None]) -> Dataset:
@@ -149,24 +150,17 @@ def _link(outcome: Outcome, dataset: Dataset, tasks_listed: bool) -> None:
 
 def save_dataset(dataset: Dataset, folder: StrPath) -> None:
     """Write a native dataset folder. Its files are replaced only once all the new ones are complete."""
-    target = Path(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=target) as name:
-        staging = Path(name)
-        _write_lines(staging / "dataset.json", [{"format": "flowodds-dataset", "version": FORMAT_VERSION}])
+    optional = {
+        "tasks.jsonl": [_task_record(task) for task in dataset.tasks.values()],
+        "runs.jsonl": [_run_record(run) for run in dataset.runs.values()],
+    }
+    with replacing_files(folder, stale=optional) as staging:
+        _write_lines(staging / "dataset.json", [DATASET.header()])
         _write_lines(staging / "workflows.jsonl", (w.to_dict() for w in dataset.workflows.values()))
         _write_outcomes(staging / "outcomes.csv", dataset.outcomes)
-        optional = {
-            "tasks.jsonl": [_task_record(task) for task in dataset.tasks.values()],
-            "runs.jsonl": [_run_record(run) for run in dataset.runs.values()],
-        }
         for file_name, records in optional.items():
             if records:
                 _write_lines(staging / file_name, records)
-            else:
-                (target / file_name).unlink(missing_ok=True)
-        for file in staging.iterdir():
-            file.replace(target / file.name)
 
 
 def _write_lines(path: Path, records: Iterable[Any]) -> None:

@@ -23,6 +23,7 @@ from flowodds.readers.decoding import (
 )
 from flowodds.readers.fields import FieldNames
 from flowodds.readers.records import RECORD_TYPES, iter_records
+from flowodds.storage.journal import is_journal
 
 Kind = Literal["aflow", "dataset", "journal", "records", "source"]
 OnSkipped = Callable[[str], None]
@@ -64,7 +65,7 @@ def find_sources(paths: Sequence[StrPath], on_skipped: OnSkipped) -> list[Source
 def _file_source(path: Path) -> Source:
     if file_type(path) == ".py":
         return Source("source", path, (path,))
-    return Source("journal" if path.is_file() and _is_journal(path) else "records", path, (path,))
+    return Source("journal" if path.is_file() and is_journal(path) else "records", path, (path,))
 
 
 def _search(folder: Path, on_skipped: OnSkipped) -> Iterator[Source]:
@@ -98,7 +99,7 @@ def _search_journal(folder: Path) -> Path | None:
     """A search's output folder repeats the best of its journal in other files."""
     journal = find_file(folder, "journal", ".jsonl")
     is_dataset = find_file(folder, "outcomes", ".csv") is not None
-    return journal if journal and not is_dataset and _is_journal(journal) else None
+    return journal if journal and not is_dataset and is_journal(journal) else None
 
 
 def _flora_files(folder: Path) -> tuple[Path, ...]:
@@ -114,19 +115,13 @@ def _holds_workflows(path: Path) -> bool:
     try:
         if file_type(path) == ".py":
             return bool(_DEFINES_WORKFLOW.search(read_text(path)))
-        if _is_journal(path):
+        if is_journal(path):
             return True
         with closing(iter_records(path)) as records:
             first = next((record for _, record in records if record), None)
     except InputError:
         return path.is_file() and path.stat().st_size > 0
     return isinstance(first, dict) and any(_TELLING_NAMES.spell(key) in _TELLING_FIELDS for key in first)
-
-
-def _is_journal(path: Path) -> bool:
-    from flowodds.racing.journal import is_journal
-
-    return is_journal(path)
 
 
 def _named(sources: list[Source]) -> list[Source]:

@@ -13,6 +13,7 @@ from flowodds.readers.entries import iter_entries
 from flowodds.readers.native import require_known_version
 from flowodds.readers.records import OnRefused, refuse
 from flowodds.readers.sources import OnSkipped, Source, find_sources
+from flowodds.storage.journal import journal_dataset
 from flowodds.workflow import Workflow
 
 
@@ -69,8 +70,6 @@ def _stream(sources: list[Source], on_refused: OnRefused, on_skipped: OnSkipped)
 def _read(source: Source, prefix: str, on_refused: OnRefused, on_skipped: OnSkipped) -> Iterator[Workflow]:
     """Ids that users chose are kept. Made-up ones, such as round_3, get the prefix that keeps them apart."""
     if source.kind == "journal":
-        from flowodds.racing.journal import journal_dataset
-
         yield from journal_dataset(source.path).workflows.values()
     elif source.kind in ("aflow", "source"):
         for part in source.parts:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from flowodds.errors import InputError
+from flowodds.storage.versions import PRIMITIVES
 from flowodds_search.agentxray.chain import Agent, Step, require_tools, tools_of
 from flowodds_search.agentxray.tools import FOR_TEXT, TOOLS, Tool
 from flowodds_search.files import field, names, read_document
 
 _DEFAULTS = Path(__file__).with_name("primitives.json")
-_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Primitives:
         """
         defaults, place, toolbox = read_document(_DEFAULTS), Path(path or _DEFAULTS), with_own_tools(tools)
         record = read_document(place)
-        if field(record, "version", int, place, _VERSION) > _VERSION:
+        if not PRIMITIVES.reads(field(record, "version", int, place, 1)):
             raise InputError(f"{place}: format version {record['version']} needs a newer flowodds")
         if unknown := sorted(record.keys() - {"version", "roles", "patterns", "models", "tools"}):
             raise InputError(f'{place}: "{unknown[0]}" is none of "roles", "patterns", "models" and "tools"')

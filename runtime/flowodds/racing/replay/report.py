@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowodds.racing.replay.experiment import Played
+from flowodds.storage.versions import REPLAY_FIGURES
 
 BASELINES = ("uniform", "halving", "UCB-E")
 RESAMPLES = 4000
@@ -38,8 +39,7 @@ def summarise(played: Sequence[Played], shares: Sequence[float]) -> Report:
             compare(chosen[method][at], chosen[rival][at]) for at, rival in enumerate(rivals)
         ]
     return {
-        "format": "flowodds-replay",
-        "version": 1,
+        **REPLAY_FIGURES.header(),
         "shares": list(shares),
         "seeds": next(played[0].regrets[method][""].shape[1] for method in played[0].covered),
         "full_pass_evaluations": sum(one.run.counts.size for one in played),

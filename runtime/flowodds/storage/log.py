@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from flowodds.errors import InputError
+from flowodds.storage.locks import lock_for_writing
+from flowodds.storage.versions import Format
 
 Record = dict[str, Any]
 
@@ -25,7 +26,7 @@ class DurableLog:
         records: what the file held when it was opened.
     """
 
-    def __init__(self, path: str | os.PathLike[str], format: str, version: int = 1) -> None:
+    def __init__(self, path: str | os.PathLike[str], format: Format) -> None:
         self.path = Path(path)
         self._lock = threading.Lock()
         try:
@@ -34,8 +35,8 @@ class DurableLog:
         except OSError as error:
             raise InputError(f"{self.path}: cannot be opened for writing: {error.strerror}") from error
         try:
-            self._claim()
-            self.records = self._recover(format, version)
+            lock_for_writing(self._file)
+            self.records = self._recover(format)
         except BaseException:
             self._file.close()
             raise
@@ -52,26 +53,13 @@ class DurableLog:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _claim(self) -> None:
-        if sys.platform == "win32":
-            return
-        import fcntl
-
-        # Unlike flock, this lock is not inherited, so a killed run's orphaned workers cannot hold it.
-        try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise InputError(f"{self.path}: another process is writing to it") from None
-        except OSError:
-            return  # Some network file systems have no locks.
-
-    def _recover(self, format: str, version: int) -> list[Record]:
+    def _recover(self, format: Format) -> list[Record]:
         self._file.seek(0)
         content = self._file.readall()
-        records, intact = _parse(content, self.path, format, version)
+        records, intact = _parse(content, self.path, format)
         self._size = self._file.truncate(intact)
         if not intact:
-            self.append({"format": format, "version": version})
+            self.append(format.header())
             _sync_folder(self.path.parent)
         elif not content[:intact].endswith(b"\n"):
             self._write(b"\n")
@@ -95,13 +83,13 @@ class DurableLog:
                 self._size = self._file.seek(0, os.SEEK_END)
 
 
-def read_log(path: str | os.PathLike[str], format: str, version: int = 1) -> list[Record]:
+def read_log(path: str | os.PathLike[str], format: Format) -> list[Record]:
     """The records of a log, leaving the file as it is."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    return _parse(content, Path(path), format, version)[0]
+    return _parse(content, Path(path), format)[0]
 
 
 def log_format(path: str | os.PathLike[str]) -> str | None:
@@ -114,17 +102,19 @@ def log_format(path: str | os.PathLike[str]) -> str | None:
     return header.get("format") if header else None
 
 
-def _parse(content: bytes, path: Path, format: str, version: int) -> tuple[list[Record], int]:
+def _parse(content: bytes, path: Path, format: Format) -> tuple[list[Record], int]:
     """Return the records after the header, and the length of the undamaged part of the file."""
-    if _encode({"format": format, "version": version})[:-2].startswith(content):
+    if _encode(format.header())[:-2].startswith(content):
         return [], 0
     first, *lines = content.split(b"\n")
     header = _decode(first)
-    if header is None or header.get("format") != format:
-        raise InputError(f'{path}: line 1 does not say "format": "{format}"; it is some other file')
+    if header is None or header.get("format") != format.name:
+        raise InputError(f'{path}: line 1 does not say "format": "{format.name}"; it is some other file')
     found = header.get("version")
-    if not isinstance(found, int) or found > version:
-        raise InputError(f"{path}: format version {found!r} needs a newer flowodds; this one reads {version}")
+    if not format.reads(found):
+        raise InputError(
+            f"{path}: format version {found!r} needs a newer flowodds; this one reads {format.version}"
+        )
     records, offset = [], len(first) + 1
     for position, line in enumerate(lines):
         if (record := _decode(line)) is not None:
