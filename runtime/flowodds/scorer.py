@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,11 @@ from flowodds.inference.device import Device
 from flowodds.inference.engine import EncodedWorkflow, Engine
 from flowodds.inference.folder import locate
 from flowodds.inference.memory import Flags, task_looks, unit_rows
+from flowodds.learning.adaptation import learn
+from flowodds.learning.evidence import gather
+from flowodds.learning.folder import open_folder, save_folder
+from flowodds.learning.outcomes import Outcomes, tabulate
+from flowodds.learning.parts import Describer
 from flowodds.task import Task, task_text
 from flowodds.workflow import Workflow
 
@@ -68,14 +73,16 @@ class Scorer:
 
     def __init__(self, folder: Path | None, device: str, threads: int | None) -> None:
         self._arguments = (folder, device, threads)
-        self._engine = Engine(locate(folder), Device(device, threads))
+        self._model_folder, self._adaptation = open_folder(locate(folder))
+        self._engine = Engine(self._model_folder, Device(device, threads))
+        self._describer = Describer(self._engine.featurizer.text.encode)
         self._embedding_size = self._engine.manifest["embedding_size"]
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str] | None = None, *, device: str = "auto", threads: int | None = None
     ) -> Scorer:
-        """Open a model folder, or the shipped model.
+        """Open a model folder, a folder that `save` wrote, or the shipped model.
 
         Args:
             device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
@@ -96,7 +103,24 @@ class Scorer:
         return locate(self._arguments[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        return type(self), self._arguments, {"_adaptation": self._adaptation}
+
+    def adapt(self, outcomes: Outcomes, *, model: str | None = None) -> Scorer:
+        """A new scorer, corrected by these outcomes and by any that this one has learned from.
+
+        Args:
+            outcomes: (workflow, task, score) triples with scores from 0 to 1, or a Dataset.
+        """
+        earlier = self._adaptation.evidence if self._adaptation else None
+        evidence = gather(tabulate(outcomes, model), self._unadapted, self._describer, earlier)
+        # The two share the engine and its caches; `copy` would load the folder again.
+        adapted = object.__new__(type(self))
+        vars(adapted).update(vars(self), _adaptation=learn(evidence) if evidence else self._adaptation)
+        return adapted
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model and what it has learned, for `load`. An earlier save there is replaced."""
+        save_folder(folder, self._model_folder, self._engine.manifest, self._adaptation)
 
     def score(
         self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
@@ -138,6 +162,18 @@ class Scorer:
         self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
     ) -> Prediction:
         """The odds together with their uncertainty, findings and embeddings."""
+        workflows, tasks = _listed(workflows, "workflows"), _listed(tasks, "tasks")
+        prediction = self._unadapted(workflows, tasks, model=model)
+        if self._adaptation is None or not prediction.odds.size:
+            return prediction
+        odds, uncertainty = self._adaptation.correct(
+            prediction, workflows, tasks, model, self._unadapted, self._describer
+        )
+        return replace(prediction, odds=odds, uncertainty=uncertainty)
+
+    def _unadapted(
+        self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
+    ) -> Prediction:
         if not isinstance(model, str | None):
             raise InputError(f"model must be the name of an LLM, not {type(model).__name__}")
         candidates, task_set = _workflow_list(workflows), self._engine.task_set(_texts(tasks))

@@ -24,6 +24,8 @@ class Format(NamedTuple):
 
 DATASET = Format("flowodds-dataset", 1)
 MODEL = Format("flowodds-model", 2)
+# Covers the hashing in learning/parts.py too, and the names of the traced facts that it reads.
+ADAPTED = Format("flowodds-adapted", 1)
 # Safetensors metadata holds only text, so there the version is written as a string.
 ENCODER = Format("flowodds-encoder", 1)
 # Races and searches share one kind of journal.
