@@ -18,6 +18,7 @@ _BUILT_IN = {
     "score": "flowodds.cli.score:score",
     "check": "flowodds.cli.check:check",
     "import": "flowodds.cli.import_:import_",
+    "adapt": "flowodds.cli.adapt:adapt",
     "replay": "flowodds.racing.cli:replay",
 }
 _EXTRA_BY_PACKAGE = {"flowodds_training": "train", "flowodds_search": "search"}
