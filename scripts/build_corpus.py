@@ -2,13 +2,15 @@
 
     python scripts/build_corpus.py DATA AFLOW --out DIR
 
-DATA holds adas/, aflow/sources.json, grids/thoughtsource/ and tasks/. AFLOW holds the AFlow runs that
+DATA holds adas/, aflow/sources.json, grids/ and tasks/. AFLOW holds the AFlow runs that
 aflow/sources.json lists, as <owner>/<benchmark>/<folder>.
 """
 
 import argparse
+import json
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -24,6 +26,11 @@ from flowodds.task import Task
 SAMPLES = 32
 # Archives hold no task text. The runs of unknown benchmark look like MGSM.
 SAMPLE_FOLDERS = {"mgsm": "mgsm", "unknown": "mgsm", "drop": "drop"}
+POOLS = (
+    *("capo-racing", "capo-test", "multi-prompt", "promptbench", "gepa-mutations", "renze-prompts"),
+    *("zeroeval", "mmlu-pro", "reasoning-gym"),
+    *("medagents", "mapcoder", "agent-evals", "secretagent", "agent-psychometrics"),
+)
 
 
 def replace_descriptions_with_samples(corpus: Dataset, tasks_folder: Path) -> None:
@@ -50,6 +57,28 @@ def add_thoughtsource(corpus: Dataset, folder: Path) -> None:
         corpus.outcomes.append(outcome._replace(workflow_id=workflow.id, task_id=task.id, run=run))
 
 
+def add_pools(corpus: Dataset, folder: Path) -> None:
+    """Ids and benchmark names get the set's name in front, because sets use the same ones for other things."""
+    grid, prefix = load_dataset(folder), f"{folder.name}:"
+    source = json.loads((folder / "SOURCE.json").read_text("utf-8"))
+    for workflow in grid.workflows.values():
+        workflow.id = prefix + workflow.id
+        corpus.workflows[workflow.id] = workflow
+    for task in grid.tasks.values():
+        task.id, task.data = prefix + task.id, {**task.data, "benchmark": prefix + task.data["benchmark"]}
+        corpus.tasks[task.id] = task
+    for run in grid.runs.values():
+        corpus.runs[run.id] = replace(run, extra={**run.extra, "repo": source["repo"]})
+    corpus.outcomes += [
+        outcome._replace(
+            workflow_id=prefix + outcome.workflow_id,
+            task_id=outcome.task_id and prefix + outcome.task_id,
+            benchmark=outcome.benchmark and prefix + outcome.benchmark,
+        )
+        for outcome in grid.outcomes
+    ]
+
+
 def build(data: Path, aflow: Path, out: Path, *, thoughtsource: bool) -> None:
     manifests = [data / "aflow" / "sources.json", data / "adas" / "sources.json"]
     corpus, dropped = import_runs(
@@ -64,6 +93,8 @@ def build(data: Path, aflow: Path, out: Path, *, thoughtsource: bool) -> None:
     replace_descriptions_with_samples(corpus, data / "tasks")
     if thoughtsource:
         add_thoughtsource(corpus, data / "grids" / "thoughtsource")
+    for name in POOLS:
+        add_pools(corpus, data / "grids" / name)
     save_dataset(corpus, out)
     print(*summary_lines(corpus, dropped, out), sep="\n")
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from flowodds_training.examples import Examples, Indices, Mask
+from flowodds_training.examples import Examples, Indices, Mask, groups
 from flowodds_training.recipe import Recipe
 
-_ROWS_OF_ONE_RUN = 32
+_ROWS_OF_ONE_HEAT = 32
 _TASKS_FOR_WHOLE_SCORE = 4
 
 
@@ -23,26 +22,31 @@ class Batch(NamedTuple):
 
 
 def draw_batches(examples: Examples, recipe: Recipe, random: np.random.Generator) -> list[Batch]:
-    """One epoch: every pair once if `recipe.every_pair`, or else every row once on some of its tasks."""
-    shuffled = np.lexsort((random.random(len(examples)), examples.pair_row))
-    pieces = list(_pieces(examples, recipe, random))
+    """One epoch: every pair once if `recipe.every_pair`, or else rows by their weights, each on some tasks."""
     batches, current = [], np.zeros((0, 3), np.int64)
-    for piece in pieces:
+    for piece in _pieces(examples, recipe, random):
         if len(current) + len(piece) > recipe.batch_size and len(current):
             batches.append(current)
             current = piece
         else:
             current = np.concatenate([current, piece])
+    shuffled = np.lexsort((random.random(len(examples)), examples.pair_row)) if recipe.every_pair else None
     result = []
     for batch in [*batches, current]:
         rows, starts, lengths = batch.T
         steps = np.arange(lengths.max())
         present = steps < lengths[:, None]
-        result.append(Batch(rows, shuffled[starts[:, None] + steps * present], present))
+        if shuffled is None:
+            # Evenly spaced from a random start: as good as a shuffle, without sorting millions of pairs.
+            spread = (steps * present + random.random((len(rows), 1))) / lengths[:, None]
+            pairs = starts[:, None] + (spread * examples.row_size[rows, None]).astype(np.int64)
+        else:
+            pairs = shuffled[starts[:, None] + steps * present]
+        result.append(Batch(rows, pairs, present))
     return [result[index] for index in random.permutation(len(result))]
 
 
-def _pieces(examples: Examples, recipe: Recipe, random: np.random.Generator) -> Iterator[Indices]:
+def _pieces(examples: Examples, recipe: Recipe, random: np.random.Generator) -> list[Indices]:
     """Groups of (row, first pair, pair count) that stay in one batch."""
     rows, width = examples.rows, recipe.tasks_per_row
     sizes, starts = examples.row_size[rows], examples.row_start[rows]
@@ -57,11 +61,18 @@ def _pieces(examples: Examples, recipe: Recipe, random: np.random.Generator) -> 
         ]
     )
     entries = entries[random.permutation(len(entries))]
-    if not recipe.ranking_weight:
-        yield from np.array_split(entries, -(-len(entries) // recipe.batch_size))
-        return
-    # The ranking loss compares rows of one run, so they travel together.
-    runs = examples.row_run[entries[:, 0]]
-    for run in random.permutation(np.unique(runs)):
-        members = entries[runs == run]
-        yield from np.array_split(members, -(-len(members) // min(_ROWS_OF_ONE_RUN, recipe.batch_size)))
+    if recipe.ranking_weight:
+        # The ranking loss compares rows of one heat, so they travel together.
+        sets = [members for _, members in groups(examples.row_heat[entries[:, 0]], entries)]
+    else:
+        sets = [entries]
+    size = min(_ROWS_OF_ONE_HEAT, recipe.batch_size) if recipe.ranking_weight else recipe.batch_size
+    pieces = [piece for members in sets for piece in np.array_split(members, -(-len(members) // size))]
+    odds = np.array([1.0 if recipe.every_pair else examples.row_weights[piece[:, 0]].mean() for piece in pieces])
+    drawn = np.flatnonzero(random.random(len(pieces)) < odds / odds.max())
+    # Single prompts go apart from larger graphs, where they would be mostly padding.
+    return sorted((pieces[index] for index in random.permutation(drawn)), key=lambda piece: _is_single(examples, piece))
+
+
+def _is_single(examples: Examples, piece: Indices) -> bool:
+    return all(len(examples.features[index].node_numbers) == 1 for index in examples.row_workflow[piece[:, 0]])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,8 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
+
+from flowodds.storage.atomic import replacing_file
 
 Tensors = dict[str, torch.Tensor]
 
@@ -26,15 +27,13 @@ class Checkpoints:
     ) -> None:
         if self.folder is None:
             return
-        self.folder.mkdir(parents=True, exist_ok=True)
         flat = {
             f"{group}/{key}": tensor.detach().cpu().contiguous().clone()
             for group, tensors in groups.items()
             for key, tensor in tensors.items()
         }
-        partial = self.folder / f"{name}.partial"
-        save_file(flat, partial, {"progress": json.dumps(progress)})
-        os.replace(partial, self.folder / f"{name}.safetensors")
+        with replacing_file(self.folder / f"{name}.safetensors") as partial:
+            save_file(flat, partial, {"progress": json.dumps(progress)})
 
     def load(self, name: str) -> tuple[dict[str, Tensors], dict[str, Any]] | None:
         if self.folder is None:

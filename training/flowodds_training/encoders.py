@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from flowodds.digest import digest
 from flowodds.errors import InputError, ModelError
-from flowodds.features import Featurizer
+from flowodds.features import FEATURIZERS, Featurizer
 from flowodds.features.text import TOKENIZER_FILE, Floats, TextEncoder
 from flowodds.inference.device import Device
 from flowodds.inference.folder import load_encoder
@@ -40,7 +40,7 @@ def default_cache() -> Path:
 def build_featurizer(recipe: Recipe, cache: Path) -> Featurizer:
     text = _prepare(recipe.text_model, recipe, cache)
     same = recipe.code_model in (None, recipe.text_model)
-    return Featurizer(text, text if same else _prepare(str(recipe.code_model), recipe, cache))
+    return FEATURIZERS[recipe.features](text, text if same else _prepare(str(recipe.code_model), recipe, cache))
 
 
 def _prepare(name: str, recipe: Recipe, cache: Path) -> TextEncoder:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,8 @@ Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 SPLITS = ("", "train", "val", "test")
 _TASKS_PER_BENCHMARK = 32
+_ROWS_PER_RUN, _ROWS_PER_SOURCE = 150, 3000
+_FEATURISED_AT_ONCE = 2048
 _PAIR_FIELDS = ("pair_row", "pair_task", "pair_label", "pair_split")
 
 
@@ -33,8 +35,11 @@ class Examples:
 
     A row with a whole-benchmark score has a pair for each sample task, all carrying that score. Pairs are
     sorted by row. Subsets drop pairs and share everything else.
+
+    A *heat* is the rows of one run that start with the same LLM. What differs within it is the workflows' doing.
     """
 
+    featurizer: Featurizer
     workflows: list[Workflow]
     features: list[WorkflowFeatures]
     broken: Mask  # per workflow: `check` finds an error, so the runtime scores it 0
@@ -43,6 +48,7 @@ class Examples:
     runs: list[Run]
     row_workflow: Indices
     row_run: Indices
+    row_heat: Indices
     row_whole: Mask
     pair_row: Indices
     pair_task: Indices
@@ -69,6 +75,15 @@ class Examples:
         """The rows that have pairs in this subset."""
         return np.flatnonzero(self.row_size)
 
+    @cached_property
+    def row_weights(self) -> NDArray[np.float64]:
+        """At most 1, and less in large runs and sources, so that none of them speaks for all the data."""
+        sizes = np.bincount(self.row_run[self.rows], minlength=len(self.runs))
+        sources = np.unique([run.source for run in self.runs], return_inverse=True)[1]
+        counted = np.minimum(sizes, _ROWS_PER_RUN)
+        by_source = np.minimum(1, _ROWS_PER_SOURCE / np.bincount(sources, counted).clip(1))
+        return (counted / sizes.clip(1) * by_source[sources])[self.row_run]
+
     @property
     def pair_run(self) -> Indices:
         return self.row_run[self.pair_row]
@@ -88,8 +103,13 @@ class Examples:
     def rows_by_run(self) -> Iterator[tuple[int, Indices]]:
         return groups(self.row_run[self.rows], self.rows)
 
-    def inputs(self, workflows: Sequence[int] | Indices, device: torch.device) -> dict[str, torch.Tensor]:
-        arrays = collate([self.features[index] for index in workflows])
+    def rows_by_heat(self) -> Iterator[tuple[int, Indices]]:
+        return groups(self.row_heat[self.rows], self.rows)
+
+    def inputs(
+        self, workflows: Sequence[int] | Indices, device: torch.device, without: Collection[str] = ()
+    ) -> dict[str, torch.Tensor]:
+        arrays = collate([self.features[index] for index in workflows], without)
         return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
 
 
@@ -140,16 +160,23 @@ def build_examples(dataset: Dataset, featurizer: Featurizer, model: str | None =
 
     workflows = list(dataset.workflows.values())
     traces = [workflow.trace for workflow in workflows]
+    chunks = [slice(start, start + _FEATURISED_AT_ONCE) for start in range(0, len(traces), _FEATURISED_AT_ONCE)]
+    features = [one for part in chunks for one in featurizer.workflows(workflows[part], traces[part], model)]
+    first_llms = [own.llms[0][0] if own.llms else "" for own in features]
+    heats: dict[tuple[str | None, str], int] = {}
+    row_heat = [heats.setdefault((key[0], first_llms[workflow_index[key[1]]]), len(heats)) for key in scores]
     table = np.array(pairs)
     return Examples(
+        featurizer=featurizer,
         workflows=workflows,
-        features=featurizer.workflows(workflows, traces, model),
+        features=features,
         broken=np.array([any(f.severity == "error" for f in find_defects(trace)) for trace in traces]),
         tasks=tasks,
         task_features=featurizer.tasks([task.text for task in tasks]),
         runs=[dataset.runs.get(id or "") or Run(id or "", id or "") for id in run_index],
         row_workflow=np.array([workflow_index[key[1]] for key in scores]),
         row_run=np.array([run_index[key[0]] for key in scores]),
+        row_heat=np.array(row_heat),
         row_whole=np.array([key[3] for key in scores]),
         pair_row=table[:, 0].astype(np.int64),
         pair_task=table[:, 1].astype(np.int64),

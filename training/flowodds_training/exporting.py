@@ -13,6 +13,7 @@ from torch import Tensor
 
 from flowodds.errors import ModelError
 from flowodds.features import Featurizer, collate
+from flowodds.features.arrays import PADDED
 from flowodds.inference.device import Device
 from flowodds.inference.folder import GRAPHS
 from flowodds.workflow import Workflow
@@ -95,7 +96,7 @@ def export_graphs(network: Ensemble, featurizer: Featurizer, folder: Path) -> fl
     axes = {
         name: ("batch", "nodes", "nodes") if name == "adjacency" else ("batch", "items")[: 1 + padded]
         for name in inputs
-        for padded in [name.startswith(("node_", "fact_", "ngram_"))]
+        for padded in [name.startswith(PADDED)]
     }
     write_graph(_Part(network, _workflow_part), inputs, axes, ["workflow_states"], folder / GRAPHS[0])
     tasks = _tensors(_task_inputs(featurizer, 4))
@@ -157,7 +158,10 @@ def _chain(size: int) -> Workflow:
 
 
 def _workflow_inputs(featurizer: Featurizer, workflows: list[Workflow]) -> dict[str, np.ndarray]:
-    return collate(featurizer.workflows(workflows, [workflow.trace for workflow in workflows]))
+    arrays = collate(featurizer.workflows(workflows, [workflow.trace for workflow in workflows]))
+    arrays["ability"] = np.linspace(-1, 1, len(workflows), dtype="f4")
+    newer = ("style", "node_intents", "node_shares") if featurizer.version == 1 else ()
+    return {name: array for name, array in arrays.items() if name not in newer}
 
 
 def _task_inputs(featurizer: Featurizer, count: int) -> dict[str, np.ndarray]:

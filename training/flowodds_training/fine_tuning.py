@@ -20,6 +20,7 @@ from flowodds_training.recipe import Recipe
 BEFORE, AFTER = "before", "fine-tuned"
 # Weight decay would erase whatever the new data does not touch.
 _SETTINGS = {"learning_rate": 1e-3, "weight_decay": 0.0, "epochs": 8, "every_pair": True, "averaging": 0.9}
+_SETTINGS |= {"screen_steps": 200}
 _FOLDS = 3
 _MIN_WORKFLOWS = 3
 _RESAMPLES = 500

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +15,21 @@ from tqdm import tqdm
 from flowodds.errors import DeviceError, InputError
 from flowodds_training import linear
 from flowodds_training.checkpoints import Checkpoints
-from flowodds_training.examples import SPLITS, Examples, Mask
+from flowodds_training.examples import SPLITS, Examples, Indices, Mask
+from flowodds_training.level import fit_level
 from flowodds_training.model import Model
 from flowodds_training.network import Ensemble, Sizes
 from flowodds_training.pretraining import pretrain
 from flowodds_training.recipe import Recipe
 from flowodds_training.remembering import empty_memory, measure_noise, remember
+from flowodds_training.screening import fit_screen
 from flowodds_training.supervised import Objective, seed_epoch, train_member
+from flowodds_training.targets import Targets, find_targets
 
 _VALIDATION_SHARE = 0.1
 _FAMILIES_TO_SPLIT_BY = 10
 _ROWS_TO_SPLIT_BY = 40
+_LEVEL_ROWS, _LEVEL_OUTCOMES, _WHOLE_SCORE_WORTH = 24, 3000, 100
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -61,28 +66,48 @@ def fit(
         if start is None:
             model = _new_model(examples, recipe, device)
             if encoder is None and recipe.pretrain_epochs:
-                workflows = np.unique((examples if unlabelled is None else unlabelled).pair_workflow)
+                workflows = _to_pretrain_on(examples if unlabelled is None else unlabelled, recipe.seed)
                 encoder = pretrain(
                     [examples.features[i] for i in workflows], recipe, device, checkpoints
                 ).state_dict()
             for index in range(recipe.members if encoder else 0):
-                model.network.member(index).encoder.load_state_dict(encoder or {})
+                # An encoder of an earlier release lacks the newer views, which then start afresh.
+                model.network.member(index).encoder.load_state_dict(encoder or {}, strict=False)
         else:
             model = Model(copy.deepcopy(start.network).to(device), start.memory)
-        validations = _train_members(model, examples, recipe, checkpoints)
+        targets = find_targets(examples)
+        validations = _train_members(model, examples, targets, recipe, checkpoints)
+        if model.network.screen is not None:
+            fit_screen(model.network.screen, examples, recipe)
 
-    pairs = (examples, examples.pair_workflow, examples.pair_task)
     if recipe.linear_share:
-        linear.fit_linear_models(model.network, examples)
+        linear.fit_linear_models(model.network, examples, targets.merits)
     _round_to_stored_precision(model.network)
-    logits, member_logits = model.logits(*pairs)
-    offsets = (
-        linear.fit_level(model.network, examples, logits) if recipe.offsets else np.zeros(len(examples.tasks))
-    )
+    kept = _enough_of_each_heat(examples)
+    sample = examples.subset(kept)
+    logits, member_logits = model.logits(sample, sample.pair_workflow, sample.pair_task)
+    offsets = fit_level(model, sample, logits) if recipe.offsets else np.zeros(len(examples.tasks))
     _round_to_stored_precision(model.network)
-    held_out = [(examples.subset(part), member_logits[part, i]) for i, part in enumerate(validations)]
-    model.memory = measure_noise(remember(model.memory, examples, offsets), held_out)
+    parts = [part[kept] for part in validations]
+    held_out = [(sample.subset(part), member_logits[part, i]) for i, part in enumerate(parts)]
+    memory = measure_noise(remember(model.memory, sample, offsets), held_out)
+    model.memory = replace(memory, llm_slope=model.network.llm_slope.cpu().numpy())
     return model
+
+
+def _enough_of_each_heat(examples: Examples) -> Mask:
+    """The level needs a sample of each heat's rows, and scoring them all would take most of the time."""
+    outcomes, random = np.where(examples.row_whole, _WHOLE_SCORE_WORTH, examples.row_size), np.random.default_rng(0)
+    kept = np.zeros(len(examples.row_run), bool)
+    for _, rows in examples.rows_by_heat():
+        rows = random.permutation(rows)
+        kept[rows[: max(_LEVEL_ROWS, np.searchsorted(outcomes[rows].cumsum(), _LEVEL_OUTCOMES))]] = True
+    return kept[examples.pair_row]
+
+
+def _to_pretrain_on(examples: Examples, seed: int) -> Indices:
+    rows = examples.rows
+    return np.unique(examples.row_workflow[rows[np.random.default_rng(seed).random(len(rows)) < examples.row_weights[rows]]])
 
 
 def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Model:
@@ -95,8 +120,13 @@ def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Mode
     return Model(network, empty_memory(examples))
 
 
-def _train_members(model: Model, examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> list[Mask]:
-    validations = [_validation_part(examples, recipe.seed, index) for index in range(recipe.members)]
+def _train_members(model: Model, examples: Examples, targets: Targets, recipe: Recipe, checkpoints: Checkpoints) -> list[Mask]:
+    # A row alone in its heat is explained by its offset, and has nothing to teach.
+    rivalled = (np.bincount(examples.row_heat[examples.rows]) > 1)[examples.row_heat[examples.pair_row]]
+    useful = rivalled if recipe.offsets and rivalled.any() else np.ones(len(examples), bool)
+    validations = [useful.copy() for _ in range(recipe.members)]
+    for index, part in enumerate(validations):
+        part[useful] = _validation_part(examples.subset(useful), recipe.seed, index)
     with tqdm(
         total=recipe.members * recipe.epochs, desc="Training", unit="epoch", disable=None, leave=False
     ) as bar:
@@ -106,8 +136,8 @@ def _train_members(model: Model, examples: Examples, recipe: Recipe, checkpoints
                 bar.set_postfix_str(f"validation {loss:.4f}", refresh=False)
                 bar.update(done + epoch - bar.n)
 
-            training = Objective(examples, ~part, recipe, model.network)
-            validation = Objective(examples, part, recipe, model.network) if part.any() else None
+            training = Objective(examples, targets, useful & ~part, recipe, model.network)
+            validation = Objective(examples, targets, part, recipe, model.network) if part.any() else None
             member, seed = model.network.member(index), [recipe.seed, index]
             train_member(member, training, validation, seed, checkpoints, f"member-{index}", report)
     return validations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -17,14 +17,16 @@ from tqdm import tqdm
 
 from flowodds.errors import InputError, ModelError
 from flowodds.features import WorkflowFeatures, collate
+from flowodds.storage.atomic import replacing_file
+from flowodds.storage.versions import ENCODER
 from flowodds_training.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer
 from flowodds_training.network import WorkflowEncoder
 from flowodds_training.network.member import VIEW_INPUTS, Inputs, mlp, unit
 from flowodds_training.recipe import Recipe
 from flowodds_training.supervised import seed_epoch
 
-FORMAT_VERSION = "1"
 _BATCH = 32
+_UNUSED = ("ngram_ids", "ngram_weights", "fact_ids", "fact_weights", "node_intents")
 _TEMPERATURE = 0.1
 _SHAPING_SETTINGS = (
     *("text_model", "code_model", "static_dimension", "views", "node_views", "backbone", "width", "heads"),
@@ -39,7 +41,7 @@ class Pretrainer(nn.Module):
             raise InputError("pretraining needs project_views=true; otherwise set pretrain_epochs=0")
         self.encoder = WorkflowEncoder(text_size, code_size, recipe)
         self.width = recipe.width
-        targets = {"graph": recipe.width, "code": code_size, "prompt": text_size}
+        targets = {"graph": recipe.width, "code": code_size, "prompt": text_size, "final": text_size}
         self.decoders = nn.ModuleDict(
             {name: mlp(recipe.width, targets[name], recipe) for name in recipe.views}
         )
@@ -79,7 +81,7 @@ def pretrain(
     for epoch in tqdm(range(done, recipe.pretrain_epochs), "Pretraining", disable=None, leave=False):
         order = seed_epoch([recipe.seed, epoch]).permutation(len(distinct))
         for start in range(0, len(order), _BATCH):
-            arrays = collate([distinct[index] for index in order[start : start + _BATCH]])
+            arrays = collate([distinct[index] for index in order[start : start + _BATCH]], _UNUSED)
             optimizer.zero_grad()
             model({name: torch.from_numpy(array).to(device) for name, array in arrays.items()}).backward()
             optimizer.step()
@@ -89,14 +91,14 @@ def pretrain(
 
 
 def save_encoder(encoder: WorkflowEncoder, file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in encoder.state_dict().items()}
     details = {
-        "format": "flowodds-encoder",
-        "version": FORMAT_VERSION,
+        "format": ENCODER.name,
+        "version": str(ENCODER.version),
         "recipe": json.dumps(asdict(encoder.recipe)),
     }
-    save_file(tensors, file, details)
+    with replacing_file(file) as partial:
+        save_file(tensors, partial, details)
 
 
 def load_encoder_weights(file: Path, recipe: Recipe) -> dict[str, Tensor]:
@@ -106,9 +108,11 @@ def load_encoder_weights(file: Path, recipe: Recipe) -> dict[str, Tensor]:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
     except (SafetensorError, OSError) as error:
         raise ModelError(f"{file} is not a pretrained encoder: {error}") from None
-    if (details.get("format"), details.get("version")) != ("flowodds-encoder", FORMAT_VERSION):
-        raise ModelError(f"{file} is not a pretrained encoder of format version {FORMAT_VERSION}")
-    made_with = Recipe().changed(json.loads(details["recipe"]))
+    if (details.get("format"), details.get("version")) != (ENCODER.name, str(ENCODER.version)):
+        raise ModelError(f"{file} is not a pretrained encoder of format version {ENCODER.version}")
+    made_with = Recipe.stored(json.loads(details["recipe"]))
+    if made_with.features == 1:  # it predates the final view
+        recipe = replace(recipe, views=tuple(view for view in recipe.views if view != "final"))
     for name in _SHAPING_SETTINGS:
         if getattr(made_with, name) != getattr(recipe, name):
             raise ModelError(

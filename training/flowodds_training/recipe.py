@@ -10,18 +10,21 @@ from flowodds.errors import InputError
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BACKBONES = ("gcn", "gat", "gcn2", "transformer", "dirgnn", "mlp")
-VIEWS = ("graph", "code", "prompt")
+VIEWS = ("graph", "code", "prompt", "final")
 NODE_VIEWS = ("prompts", "operators", "calls")
 _CHOICES = {
     "backbone": BACKBONES,
     "views": VIEWS,
     "node_views": NODE_VIEWS,
     "keep_best": ("loss", "accuracy"),
+    "fractional_loss": ("cross-entropy", "squared"),
+    "features": (1, 2),
 }
 _MAY_BE_ZERO = frozenset(
     {"static_dimension", "dropout", "weight_decay", "pretrain_epochs", "ranking_weight", "linear_share"}
-    | {"averaging", "seed", "patience"}
+    | {"averaging", "seed", "patience", "screen_steps"}
 )
+_BEFORE_VERSION_2 = {"features": 1, "screen": False, "decoupled_decay": False}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Recipe:
     code_model: str | None = None
     trust_remote_code: bool = False
     static_dimension: int = 128
+    features: int = 2
 
     views: tuple[str, ...] = VIEWS
     node_views: tuple[str, ...] = NODE_VIEWS
@@ -45,19 +49,23 @@ class Recipe:
     members: int = 4
     linear_share: float = 0.6
     offsets: bool = True
+    screen: bool = True
 
     pretrain_epochs: int = 2
     epochs: int = 8
     patience: int = 3
     keep_best: str = "loss"
-    batch_size: int = 40
+    batch_size: int = 96
     tasks_per_row: int = 32
     every_pair: bool = False
+    fractional_loss: str = "cross-entropy"
     ranking_weight: float = 1.0
     learning_rate: float = 3e-3
-    weight_decay: float = 1e-3
+    weight_decay: float = 0.05
+    decoupled_decay: bool = True
     dropout: float = 0.2
     averaging: float = 0.99
+    screen_steps: int = 1500
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -66,7 +74,7 @@ class Recipe:
             if field.name in _CHOICES:
                 given, allowed = set(value) if isinstance(value, tuple) else {value}, _CHOICES[field.name]
                 if not given or not given <= set(allowed):
-                    raise InputError(f"{field.name} must be among {', '.join(allowed)}, not {value!r}")
+                    raise InputError(f"{field.name} must be among {', '.join(map(str, allowed))}, not {value!r}")
             elif type(value) in (int, float) and not (
                 value > 0 or (value == 0 and field.name in _MAY_BE_ZERO)
             ):
@@ -75,6 +83,13 @@ class Recipe:
             raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         if max(self.dropout, self.averaging, self.linear_share) >= 1:
             raise InputError("dropout, averaging and linear_share must be below 1")
+        if self.features == 1 and (self.screen or "final" in self.views):
+            raise InputError("features=1 has no screen and no final view: set screen=false and name the views")
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> Recipe:
+        """The recipe in a model folder or an encoder file. One of version 1 lacks the newer settings."""
+        return cls().changed({**_BEFORE_VERSION_2, **settings})
 
     def pretraining(self) -> Recipe:
         """This recipe with pretraining on: for the paper's 20 epochs, unless it has its own number."""
@@ -105,6 +120,7 @@ def _convert(value: Any, default: Any) -> Any:
 _PAPER = Recipe(
     code_model="nomic-ai/CodeRankEmbed",
     static_dimension=0,
+    views=("graph", "code", "prompt"),
     width=512,
     heads=8,
     mlp_layers=3,
@@ -112,6 +128,7 @@ _PAPER = Recipe(
     members=1,
     linear_share=0.0,
     offsets=False,
+    screen=False,
     pretrain_epochs=0,
     epochs=200,
     patience=0,
@@ -119,9 +136,11 @@ _PAPER = Recipe(
     batch_size=512,
     tasks_per_row=1,
     every_pair=True,
+    fractional_loss="squared",
     ranking_weight=0.0,
     learning_rate=1e-4,
     weight_decay=5e-4,
+    decoupled_decay=False,
     dropout=0.5,
     averaging=0.0,
     seed=1,

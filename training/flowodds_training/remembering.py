@@ -76,11 +76,11 @@ def _prototypes(looks: Floats, kinds: np.ndarray, outside: float, alike: float) 
 
 
 def measure_noise(memory: Memory, held_out: list[tuple[Examples, Reals]]) -> Memory:
-    """From each member's validation examples and its logit for their pairs: the error within runs."""
+    """From each member's validation examples and its logit for their pairs: the error within heats."""
     errors: list[list[float]] = [[] for _ in DIALECTS]
     for examples, logits in held_out:
         residuals = soft_logit(examples.row_mean(examples.pair_label)) - examples.row_mean(logits)
-        for _, rows in examples.rows_by_run():
+        for _, rows in examples.rows_by_heat():
             for row in rows if len(rows) > 2 else ():
                 dialect = examples.features[examples.row_workflow[row]].context[: len(DIALECTS)].argmax()
                 errors[dialect].append(residuals[row] - residuals[rows].mean())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,6 +19,7 @@ from flowodds.inference.folder import (
     write_manifest,
 )
 from flowodds.inference.memory import Memory
+from flowodds.storage.atomic import replacing_folder
 from flowodds_training.exporting import export_graphs
 from flowodds_training.model import Model
 from flowodds_training.network import Ensemble, Sizes
@@ -44,11 +43,8 @@ def require_replaceable(folder: Path) -> None:
 def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) -> float:
     """Export, check, and only then replace `folder`. Returns how far ONNX is from torch."""
     require_replaceable(folder)
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
     network = model.network
-    with tempfile.TemporaryDirectory(prefix=f"{folder.name}.unfinished-", dir=folder.parent) as scratch:
-        (staged := Path(scratch) / "new").mkdir()
+    with replacing_folder(folder) as staged:
         gap = export_graphs(network, featurizer, staged)
         save_featurizer(featurizer, staged)
         model.memory.save(staged)
@@ -56,11 +52,8 @@ def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) ->
             save({name: t.half().contiguous() for name, t in network.state_dict().items()})
         )
         (staged / MODEL_CARD).write_text(card, "utf-8")
-        details = {"recipe": asdict(network.recipe), "sizes": network.sizes._asdict()}
+        details = {"features": featurizer.version, "recipe": asdict(network.recipe), "sizes": network.sizes._asdict()}
         write_manifest(staged, embedding_size=network.embedding_size, **details)
-        if folder.exists():
-            shutil.move(folder, Path(scratch) / "old")
-        staged.rename(folder)
     return gap
 
 
@@ -68,7 +61,7 @@ def load_model(folder: Path) -> tuple[Model, Featurizer]:
     manifest = read_manifest(folder)
     if WEIGHTS not in manifest["sha256"]:
         raise ModelError(f"{folder} has no {WEIGHTS}, so it can score but not be trained or exported")
-    network = Ensemble(Sizes(**manifest["sizes"]), Recipe().changed(manifest["recipe"]))
+    network = Ensemble(Sizes(**manifest["sizes"]), Recipe.stored(manifest["recipe"]))
     try:
         network.load_state_dict(load_file(folder / WEIGHTS))
     except RuntimeError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,25 +30,39 @@ def fit_effect(group: Indices, count: int, base: Reals, labels: NDArray[Any], sp
     return effect
 
 
-def pair_offsets(examples: Examples) -> Reals:
-    """The part of each pair's logit that is due to its run and its task, and not to the workflow."""
-    labels, runs, tasks = examples.pair_label, examples.pair_run, examples.pair_task
-    offsets = fit_effect(runs, len(examples.runs), np.zeros(len(examples)), labels, 3.0)[runs]
+def centred(values: Reals, group: Indices) -> Reals:
+    return values - (np.bincount(group, values) / np.maximum(np.bincount(group), 1))[group]
+
+
+class Targets(NamedTuple):
+    offsets: Reals  # per pair
+    merits: Reals  # per row
+
+
+def find_targets(examples: Examples) -> Targets:
+    offsets = _pair_offsets(examples)
+    return Targets(offsets, _merits(examples, offsets))
+
+
+def _pair_offsets(examples: Examples) -> Reals:
+    """The part of each pair's logit that is due to its heat and its task, and not to the workflow."""
+    labels, heats, tasks = examples.pair_label, examples.row_heat[examples.pair_row], examples.pair_task
+    offsets = fit_effect(heats, heats.max() + 1, np.zeros(len(examples)), labels, 3.0)[heats]
     graded = ~examples.pair_whole
     by_task = fit_effect(tasks[graded], len(examples.tasks), offsets[graded], labels[graded], 1.5)
     return offsets + by_task[tasks] * graded
 
 
-def merits(examples: Examples) -> Reals:
-    """Per row, how good it is for its run, on roughly the logit scale.
+def _merits(examples: Examples, offsets: Reals) -> Reals:
+    """Per row, how good it is for its heat, on roughly the logit scale.
 
     It blends the score with the rank: scores alone let a few broken workflows dominate, and ranks alone
     treat noise and disaster alike. Rows that met easier tasks get no credit for that.
     """
-    expected = examples.row_mean(expit(pair_offsets(examples)))
+    expected = examples.row_mean(expit(offsets))
     scores = examples.row_mean(examples.pair_label)
     result = np.zeros(len(scores))
-    for _, rows in examples.rows_by_run():
+    for _, rows in examples.rows_by_heat():
         adjusted = np.clip(scores[rows] - expected[rows] + expected[rows].mean(), 0, 1).round(6)
         blend = 0.6 * soft_logit(adjusted) + 2.0 * (rankdata(adjusted) - 0.5) / len(rows)
         result[rows] = blend - blend.mean()

@@ -1,5 +1,9 @@
-"""Model inputs. Training and scoring both get them from `Featurizer` and `collate`."""
+"""Model inputs. Training and scoring both get them from a `Featurizer` and `collate`."""
 
-from flowodds.features.featurizer import Featurizer, WorkflowFeatures, collate
+from flowodds.features.arrays import WorkflowFeatures, collate
+from flowodds.features.featurizer import Featurizer
+from flowodds.features.version1 import FeaturizerV1
 
-__all__ = ["Featurizer", "WorkflowFeatures", "collate"]
+FEATURIZERS = {featurizer.version: featurizer for featurizer in (FeaturizerV1, Featurizer)}
+
+__all__ = ["FEATURIZERS", "Featurizer", "WorkflowFeatures", "collate"]

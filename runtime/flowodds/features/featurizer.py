@@ -2,50 +2,30 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Mapping, Sequence
-from math import log1p
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flowodds.features import hashing
-from flowodds.features.facts import NODE_NUMBERS, Facts, gather_facts
+from flowodds.features import hashing, wording
+from flowodds.features.arrays import WorkflowFeatures
+from flowodds.features.facts import Facts, gather_facts
+from flowodds.features.tasks import TASK_NUMBERS, task_numbers
 from flowodds.features.text import Floats, TextEncoder
-from flowodds.tracing import Call, Trace
+from flowodds.features.views import Texts, encode_groups, view_arrays, view_texts
+from flowodds.tracing import Trace
 from flowodds.workflow import Workflow
-
-TASK_NUMBERS = 3
-_STATEMENT_CHARACTERS = 400
-
-
-class WorkflowFeatures(NamedTuple):
-    """One workflow's inputs. Those named `node_*` have a row per step, and there is at least one step."""
-
-    node_prompts: Floats
-    node_operators: Floats
-    node_calls: Floats
-    node_numbers: Floats
-    links: list[tuple[int, int]]
-    code: Floats
-    prompts: Floats
-    final_prompt: Floats
-    numbers: Floats
-    design: Floats
-    context: Floats
-    fact_ids: NDArray[np.int32]
-    fact_weights: Floats
-    ngram_ids: NDArray[np.int32]
-    ngram_weights: Floats
-
-
-class _Texts(NamedTuple):
-    prose: list[str]  # each step's prompt, all prompts, the final prompt
-    code: list[str]  # each step's operator, each step's statement, the program
 
 
 class Featurizer:
+    """The current version of the features. A change to what they compute needs a new version.
+
+    The views and facts never see an LLM's name, so what the network learns holds for any LLM.
+    """
+
+    version = 2
+
     def __init__(self, text: TextEncoder, code: TextEncoder) -> None:
         self.text, self.code = text, code
 
@@ -54,132 +34,77 @@ class Featurizer:
     ) -> list[WorkflowFeatures]:
         """`model` is the executing LLM of workflows that name none."""
         facts = [gather_facts(trace) for trace in traces]
-        texts = [_texts(workflow, found) for workflow, found in zip(workflows, facts, strict=True)]
-        prose = _encode_groups(self.text, [group.prose for group in texts])
-        code = _encode_groups(self.code, [group.code for group in texts])
+        texts = [view_texts(*pair, name_llms=False) for pair in zip(workflows, facts, strict=True)]
+        row_of: dict[str, int] = {}
+        rows = [[row_of.setdefault(text, len(row_of)) for text in group.prose] for group in texts]
+        prompts = {prompt: None for group in texts for prompt in group.prose[:-2]}
+        prose = self.text.encode(list(row_of))
+        intents = np.zeros((len(row_of), 2 * self.text.dimension + wording.INTENT_NUMBERS), np.float32)
+        intents[[row_of[prompt] for prompt in prompts]] = self.intents(list(prompts))
+        code = encode_groups(self.code, [group.code for group in texts])
         return [
-            self._assemble(trace.dialect, workflow.model or model or "", *rest)
-            for workflow, trace, *rest in zip(workflows, traces, facts, texts, prose, code, strict=True)
+            self._assemble(trace.dialect, workflow.model or model or "", *rest, prose[own], intents[own[:-2]])
+            for workflow, trace, own, *rest in zip(workflows, traces, rows, facts, texts, code, strict=True)
         ]
 
     def tasks(self, texts: Sequence[str]) -> Floats:
-        numbers = np.array([_task_numbers(text) for text in texts], np.float32).reshape(-1, TASK_NUMBERS)
-        return np.concatenate([self.text.encode(texts), numbers], axis=1)
+        numbers = np.array([task_numbers(text, self.text.words) for text in texts], np.float32)
+        return np.concatenate([self.text.encode(texts), numbers.reshape(-1, TASK_NUMBERS)], axis=1)
 
-    def _assemble(
-        self, dialect: str, model: str, facts: Facts, texts: _Texts, prose: Floats, code: Floats
-    ) -> WorkflowFeatures:
-        count = len(prose) - 2
-        named = facts.named | _model_facts(facts, model)
-        salt = 2 * hashing.DIALECTS.index(dialect)
-        program = hashing.hash_ngrams(self.code.words.token_ids(texts.code[-1]), salt)
-        final = hashing.hash_ngrams(self.text.words.token_ids(texts.prose[-1]), salt + 1)
-        ngram_weights = np.full(len(program) + len(final), 3 / max(len(program), 16) ** 0.5, np.float32)
-        ngram_weights[len(program) :] = 1.5 / max(len(final), 16) ** 0.5
-        node_model = facts.final.model if facts.final else None
-        return WorkflowFeatures(
-            node_prompts=prose[:count],
-            node_operators=code[:count],
-            node_calls=code[count:-1],
-            node_numbers=np.array(
-                [step.numbers for step in facts.steps] or [(0,) * NODE_NUMBERS], np.float32
-            ),
-            links=facts.links,
-            code=code[-1],
-            prompts=prose[-2],
-            final_prompt=prose[-1],
-            numbers=np.array(facts.numbers, np.float32),
-            design=np.array(facts.design, np.float32),
-            context=hashing.context(dialect, (node_model or model)[-100:]),
-            fact_ids=hashing.hash_facts(named),
-            fact_weights=np.array(list(named.values()), np.float32),
-            ngram_ids=np.concatenate([program, final]),
-            ngram_weights=ngram_weights,
+    def intents(self, prompts: Sequence[str]) -> Floats:
+        """Per prompt: its negated words and its last sentence, embedded, then its signs of junk."""
+        found = [wording.read_intent(prompt, self.text.words) for prompt in prompts]
+        [vectors] = encode_groups(self.text, [[text for intent in found for text in intent[:2]]])
+        numbers = np.array([intent.numbers for intent in found], np.float32)
+        return np.hstack(
+            [vectors.reshape(-1, 2 * self.text.dimension), numbers.reshape(-1, wording.INTENT_NUMBERS)]
         )
 
+    def _assemble(
+        self, dialect: str, model: str, facts: Facts, texts: Texts, code: Floats, prose: Floats, intents: Floats
+    ) -> WorkflowFeatures:
+        everything, final = texts.prose[-2:]
+        # A graph has no program in which its other prompts would show.
+        is_graph = dialect == "graph"
+        named = facts.named | wording.layout_facts(final) if is_graph else facts.named
+        ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], everything if is_graph else final)
+        working = _working_steps(facts)
+        return WorkflowFeatures(
+            **view_arrays(facts, prose, code),
+            context=hashing.context(dialect, ""),
+            fact_ids=hashing.hash_facts(named),
+            fact_weights=np.array(list(named.values()), np.float32),
+            ngram_ids=ngram_ids,
+            ngram_weights=ngram_weights,
+            style=np.array(wording.style(final, self.text.words), np.float32),
+            node_intents=intents,
+            node_shares=np.array(_step_shares(facts, working), np.float32),
+            llms=_llm_shares(facts, working, model),
+        )
 
-def collate(batch: Sequence[WorkflowFeatures]) -> dict[str, NDArray[Any]]:
-    """Stack and zero-pad. `adjacency[b, i, j]` counts the links from step j to step i."""
-    sizes = np.array([len(features.node_numbers) for features in batch])
-    mask = np.arange(sizes.max()) < sizes[:, None]
-    arrays: dict[str, NDArray[Any]] = {"node_mask": mask.astype(np.float32)}
-    arrays["adjacency"] = adjacency = np.zeros((*mask.shape, mask.shape[1]), np.float32)
-    links = [(row, target, source) for row, features in enumerate(batch) for source, target in features.links]
-    if links:
-        np.add.at(adjacency, tuple(np.array(links).T), 1)
-    for name, values in zip(WorkflowFeatures._fields, zip(*batch, strict=True), strict=True):
-        if name.startswith(("node_", "fact_", "ngram_")):
-            arrays[name] = _pad(values)
-        elif name != "links":
-            arrays[name] = np.array(values)
-    return arrays
-
-
-def _pad(values: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    longest = max(1, *map(len, values))
-    padded = np.zeros((len(values), longest, *values[0].shape[1:]), values[0].dtype)
-    for row, value in enumerate(values):
-        padded[row, : len(value)] = value
-    return padded
-
-
-def _encode_groups(encoder: TextEncoder, groups: list[list[str]]) -> list[Floats]:
-    row_of: dict[str, int] = {}
-    rows = [[row_of.setdefault(text, len(row_of)) for text in group] for group in groups]
-    vectors = encoder.encode(list(row_of))
-    return [vectors.take(group, axis=0) for group in rows]
+    def _ngrams(self, dialect: str, program: str, prompt: str) -> tuple[NDArray[np.int32], Floats]:
+        salt = 2 * hashing.DIALECTS.index(dialect)
+        in_program = hashing.hash_ngrams(self.code.words.token_ids(program), salt)
+        in_prompt = hashing.hash_ngrams(self.text.words.token_ids(prompt), salt + 1)
+        weights = np.full(len(in_program) + len(in_prompt), 3 / max(len(in_program), 16) ** 0.5, np.float32)
+        weights[len(in_program) :] = 1.5 / max(len(in_prompt), 16) ** 0.5
+        return np.concatenate([in_program, in_prompt]), weights
 
 
-def _texts(workflow: Workflow, facts: Facts) -> _Texts:
-    calls = [step.call for step in facts.steps] or [Call("")]
-    prompts = [call.prompt for call in calls]
-    operators = [_describe(call) for call in calls]
-    everything = "\n".join(dict.fromkeys(prompts)) if facts.steps else workflow.prompts
-    if workflow.code is None:
-        # The predictor paper's rows bring their own views; other graphs get the ones they imply.
-        given = [node.extra for node in workflow.nodes] or [{}]
-        statements = _prefer(given, "call_code", _implied_statements(facts, operators))
-        operators = _prefer(given, "operator_code", operators)
-        [program] = _prefer([workflow.extra], "workflow_code", ["\n".join(statements)])
-        [everything] = _prefer([workflow.extra], "full_prompts", [everything])
-    else:
-        lines = ["", *workflow.code.split("\n")]
-        numbers = [min(call.line or 0, len(lines) - 1) for call in calls]
-        statements = [lines[number].strip()[:_STATEMENT_CHARACTERS] for number in numbers]
-        # AFlow's imports hold the run's folder and round number, which say nothing about the workflow.
-        program = workflow.code[max(workflow.code.find("\nclass "), 0) :]
-    final = facts.final.prompt if facts.final else ""
-    return _Texts([*prompts, everything, final], [*operators, *statements, program])
+def _working_steps(facts: Facts) -> list[bool]:
+    """The steps that call an LLM, and lead to the answer or steer it. If none does, all of them."""
+    working = [bool(step.numbers[2] and step.call.llm_calls[1]) for step in facts.steps]
+    return working if any(working) else [True] * max(len(working), 1)
 
 
-def _prefer(records: Sequence[Mapping[str, Any]], field: str, defaults: list[str]) -> list[str]:
-    return [str(record.get(field) or default) for record, default in zip(records, defaults, strict=True)]
+def _step_shares(facts: Facts, working: list[bool]) -> list[float]:
+    """Giving the answer counts as much as all the steps together."""
+    answering = [step.numbers[0] * works for step, works in zip(facts.steps, working, strict=False)] or [0.0]
+    count, total = sum(working), 1 + sum(answering)
+    return [(works / count + odds) / total for works, odds in zip(working, answering, strict=True)]
 
 
-def _describe(call: Call) -> str:
-    return " ".join([call.operator, call.name, call.role, *call.fields, *call.tools, call.model or ""])
-
-
-def _implied_statements(facts: Facts, operators: list[str]) -> list[str]:
-    inputs: list[list[str]] = [["task"] for _ in operators]
-    for source, target in facts.links:
-        inputs[target].append(f"step{source}")
-    return [f"step{index} = {name}({', '.join(inputs[index][:16])})" for index, name in enumerate(operators)]
-
-
-def _model_facts(facts: Facts, model: str) -> dict[str, float]:
-    """Which LLM plays which part, so that searches over model choices have something to learn from."""
-    named = {}
-    for step in facts.steps:
-        if name := " ".join(hashing.name_parts(step.call.model or model)):
-            named[f"model {name} answers {step.numbers[0] > 0}"] = 1.0
-    return named
-
-
-def _task_numbers(text: str) -> tuple[float, float, float]:
-    # The tokenizer already ignores these differences between editors.
-    text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
-    sample = text[:2000]
-    digits = sum(map(sample.count, "0123456789"))
-    foreign = len(sample) - len(sample.encode("ascii", "ignore"))
-    return log1p(len(text)) / 4 - 1.4, log1p(digits) / 4 - 0.5, foreign / max(len(sample), 1)
+def _llm_shares(facts: Facts, working: list[bool], model: str) -> tuple[tuple[str, float], ...]:
+    """Every step counts alike: the last is as often a mere extractor as it is the one that matters."""
+    names = [step.call.model or model for step in compress(facts.steps, working)] or [model]
+    return tuple((name, names.count(name) / len(names)) for name in dict.fromkeys(names) if name)

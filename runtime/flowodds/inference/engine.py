@@ -14,9 +14,11 @@ from flowodds.digest import digest
 from flowodds.features import WorkflowFeatures, collate
 from flowodds.features.text import Floats
 from flowodds.findings import Finding
+from flowodds.inference.abilities import look_up_abilities
 from flowodds.inference.cache import Cache
 from flowodds.inference.device import Device
 from flowodds.inference.folder import GRAPHS, load_featurizer, read_manifest
+from flowodds.inference.llms import LlmTable
 from flowodds.inference.memory import Memory, task_keys
 from flowodds.workflow import Workflow
 
@@ -60,9 +62,9 @@ class Batch(NamedTuple):
 
 
 class Engine:
-    def __init__(self, folder: Path, device: Device) -> None:
+    def __init__(self, folder: Path, device: Device, llms: LlmTable | None = None) -> None:
         self.manifest = read_manifest(folder)
-        self.device = device
+        self.device, self.llms = device, llms or LlmTable.load()
         self._encode_workflows, self._encode_tasks, self._head = (
             device.load(folder / name) for name in GRAPHS
         )
@@ -112,9 +114,12 @@ class Engine:
         traces = [workflow.trace_once() for workflow in chosen]
         features = self.featurizer.workflows(chosen, traces, model)
         unfamiliar = self._memory.unfamiliar_workflows(features) | np.array([t.incomplete for t in traces])
-        noise = self._memory.workflow_noise(features, unfamiliar)
+        abilities = look_up_abilities(self.llms, features, self._memory.corrections)
+        noise = self._memory.workflow_noise(features, unfamiliar, abilities.spreads)
+        unfamiliar |= abilities.unknown
         for rows in batches_by_size(features, self.device.name):
-            [states] = self._encode_workflows.run(collate([features[row] for row in rows]))
+            inputs = collate([features[row] for row in rows]) | {"ability": abilities.levels[rows]}
+            [states] = self._encode_workflows.run(inputs)
             batch = []
             for row, state in zip(rows, states.numpy(), strict=True):
                 trace, workflow = traces[row], chosen[row]

@@ -10,14 +10,12 @@ from typing import Any
 
 import flowodds_models
 from flowodds.errors import ModelError
-from flowodds.features import Featurizer
+from flowodds.features import FEATURIZERS, Featurizer
 from flowodds.features.text import TextEncoder, TokenTable
 from flowodds.inference.device import Device
 from flowodds.inference.transformer import TransformerEncoder
+from flowodds.storage.versions import MODEL
 
-# The version covers the features too: a change to facts, cues or hashing needs a new one, and code
-# that still computes the old features for old folders.
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 MODEL_CARD = "MODEL_CARD.md"
 GRAPHS = ("workflow.onnx", "task.onnx", "head.onnx")
@@ -40,7 +38,7 @@ def write_manifest(folder: Path, **details: Any) -> None:
         if file.is_file() and file.name not in (MANIFEST, MODEL_CARD)
     ]
     checksums = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
-    manifest = {"format": "flowodds-model", "version": FORMAT_VERSION, **details, "sha256": checksums}
+    manifest = {**MODEL.header(), **details, "sha256": checksums}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
 
 
@@ -54,13 +52,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(file.read_bytes())
     except ValueError as error:
         raise ModelError(f"{file} is damaged: {error}") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != "flowodds-model":
+    if not isinstance(manifest, dict) or manifest.get("format") != MODEL.name:
         raise ModelError(f"{file} is not the manifest of a flowodds model")
-    if manifest.get("version") != FORMAT_VERSION:
+    if not MODEL.reads(manifest.get("version")):
         raise ModelError(
             f"{file} has format version {manifest.get('version')!r}, "
-            f"and this release reads version {FORMAT_VERSION}: upgrade flowodds"
+            f"and this release reads up to version {MODEL.version}: upgrade flowodds"
         )
+    if _feature_version(manifest) not in tuple(FEATURIZERS):
+        raise ModelError(f"{file} needs version {manifest['features']!r} of the features: upgrade flowodds")
     if type(manifest.get("embedding_size")) is not int:
         raise ModelError(f"{file} is damaged: it has no embedding_size")
     checksums = manifest.get("sha256")
@@ -83,7 +83,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def load_featurizer(folder: Path, device: Device) -> Featurizer:
     """Code is read by the text encoder, unless the folder has one for code."""
     text = load_encoder(folder / "text", device)
-    return Featurizer(text, load_encoder(folder / "code", device) if (folder / "code").is_dir() else text)
+    code = load_encoder(folder / "code", device) if (folder / "code").is_dir() else text
+    return FEATURIZERS[_feature_version(json.loads((folder / MANIFEST).read_bytes()))](text, code)
+
+
+def _feature_version(manifest: dict[str, Any]) -> Any:
+    return manifest.get("features", 1)  # version 1 of the folder does not say
 
 
 def save_featurizer(featurizer: Featurizer, folder: Path) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from flowodds.digest import digest
 from flowodds.features import WorkflowFeatures
-from flowodds.features.featurizer import TASK_NUMBERS
+from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.hashing import DIALECTS
 from flowodds.features.text import Floats
 
@@ -20,13 +21,15 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Memory:
-    """Arrays only, and no text.
+    """Arrays only, and no text but the names of LLMs.
 
     Attributes:
         task_keys: sorted digests of the training tasks; `task_offsets` holds their logit corrections.
         workflow_prototypes, task_prototypes: rows of a unit vector and, last, the similarity to it from
             which something counts as familiar.
         noise: per dialect, the spread in logits of held-out workflows around their predictions.
+        llm_slope: the logits that one unit of ability is worth, in an array of one.
+        llm_names, llm_corrections: the LLMs that training met, and how much abler than the table says.
     """
 
     FILE = "memory.npz"
@@ -36,14 +39,21 @@ class Memory:
     workflow_prototypes: Floats
     task_prototypes: Floats
     noise: Floats
+    llm_slope: Floats = field(default_factory=lambda: np.zeros(1, np.float32))
+    llm_names: NDArray[np.str_] = field(default_factory=lambda: np.zeros(0, str))
+    llm_corrections: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def load(cls, folder: Path) -> Memory:
         with np.load(folder / cls.FILE, allow_pickle=False) as stored:
-            return cls(**{field.name: stored[field.name] for field in fields(cls)})
+            return cls(**{part.name: stored[part.name] for part in fields(cls) if part.name in stored})
 
     def save(self, folder: Path) -> None:
-        np.savez(folder / self.FILE, **{field.name: getattr(self, field.name) for field in fields(self)})
+        np.savez(folder / self.FILE, **{part.name: getattr(self, part.name) for part in fields(self)})
+
+    @cached_property
+    def corrections(self) -> dict[str, float]:
+        return dict(zip(self.llm_names.tolist(), self.llm_corrections.tolist(), strict=True))
 
     def recall(self, keys: NDArray[np.uint64]) -> tuple[Floats, Flags]:
         """Each task's offset, and whether it was trained on."""
@@ -59,9 +69,10 @@ class Memory:
     def unfamiliar_tasks(self, features: Floats) -> Flags:
         return _far_from(task_looks(features), self.task_prototypes)
 
-    def workflow_noise(self, batch: Sequence[WorkflowFeatures], unfamiliar: Flags) -> Floats:
+    def workflow_noise(self, batch: Sequence[WorkflowFeatures], unfamiliar: Flags, spreads: Floats) -> Floats:
+        """In logits: the usual error, and the doubt about the ability of each workflow's LLMs."""
         usual = np.array([features.context[: len(DIALECTS)] for features in batch]) @ self.noise
-        return np.where(unfamiliar, self.noise.max(), usual)
+        return np.hypot(np.where(unfamiliar, self.noise.max(), usual), self.llm_slope * spreads)
 
 
 def task_keys(texts: Sequence[str]) -> NDArray[np.uint64]:

@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 from flowodds.errors import InputError
+from flowodds.storage.versions import EVALUATION_FIGURES
 from flowodds_training.card import write_card
 from flowodds_training.commands.job import Job
 from flowodds_training.evaluation import plots, summary
@@ -22,8 +23,6 @@ from flowodds_training.fitting import choose_device, fit
 from flowodds_training.model import Model
 from flowodds_training.pretraining import load_encoder_weights
 from flowodds_training.storing import load_model, save_model
-
-_FIGURES_VERSION = 1
 
 
 class Plan(NamedTuple):
@@ -44,7 +43,7 @@ def evaluate(job: Job, plan: Plan) -> None:
     results = {1.0: _judge_folder(job, plan, plan.scorer)} if plan.scorer else _judge_recipe(job, plan)
     group = summary.by_source if plan.by == "source" else summary.by_benchmark
     tables = {share: summary.summarise(held_out, group) for share, held_out in results.items()}
-    figures: dict[str, Any] = {"version": _FIGURES_VERSION, "by_label_share": {}}
+    figures: dict[str, Any] = {"version": EVALUATION_FIGURES.version, "by_label_share": {}}
     for share, held_out in results.items():
         shown = tables[share] + (summary.summarise(held_out, group, plan.apart) if plan.apart else [])
         if plan.label_shares:

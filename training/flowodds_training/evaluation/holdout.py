@@ -76,7 +76,7 @@ def _odds_of(model: Model, examples: Examples) -> Callable[[Indices, Indices], n
 
 def common_tasks(examples: Examples, rows: Indices) -> tuple[Indices, np.ndarray]:
     """The tasks that over 80% of these rows have, and their [rows, tasks] labels with NaN for gaps."""
-    pairs = np.flatnonzero(np.isin(examples.pair_row, rows))
+    pairs = np.concatenate([examples.row_start[row] + np.arange(examples.row_size[row]) for row in rows])
     tasks, counts = np.unique(examples.pair_task[pairs], return_counts=True)
     tasks = tasks[counts > _COMMON * len(rows)]
     pairs = pairs[np.isin(examples.pair_task[pairs], tasks)]
@@ -114,7 +114,8 @@ def _ranking_pairs(test: Examples, measured: np.ndarray) -> tuple[Indices, Indic
 def _uncertainty(model: Model, test: Examples, rows: Indices, tasks: Indices) -> np.ndarray:
     logits, members = model.logits(test, test.row_workflow[rows], tasks)
     features = [test.features[index] for index in test.row_workflow[test.rows]]
-    noise = model.memory.workflow_noise(features, model.memory.unfamiliar_workflows(features))
+    spreads = model.abilities(test, test.row_workflow[test.rows]).spreads
+    noise = model.memory.workflow_noise(features, model.memory.unfamiliar_workflows(features), spreads)
     starts = np.searchsorted(rows, test.rows)[1:]
     parts = zip(np.split(1 / (1 + np.exp(-logits)), starts), np.split(members, starts), noise, strict=True)
     return np.array([score_uncertainty(odds[None], own.mean(axis=0)[None], sd)[0] for odds, own, sd in parts])

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowodds.features.facts import NODE_NUMBERS, WORKFLOW_NUMBERS
-from flowodds.features.featurizer import TASK_NUMBERS
+from flowodds.features.tasks import TASK_NUMBERS
+from flowodds.features.wording import STYLE_NUMBERS
 from flowodds.features.hashing import FACT_BUCKETS
 from flowodds_training.network.backbones import GraphStack
 from flowodds_training.recipe import Recipe
 
 Inputs = Mapping[str, Tensor]
-VIEW_INPUTS = {"code": "code", "prompt": "prompts"}
+VIEW_INPUTS = {"code": "code", "prompt": "prompts", "final": "final_prompt"}
 _FACT_WIDTH = 16
 _VIEW_DROPOUT = 0.5
 _VIEW_SCORER_WIDTH = 64
@@ -101,16 +102,23 @@ class WorkflowEncoder(nn.Module):
             if name == "graph":
                 self.views[name] = GraphView(text_size, code_size, recipe)
                 self.sizes[name] = recipe.width * (2 if recipe.facts else 1)
+            elif name == "final":
+                self.views[name] = mlp(text_size + STYLE_NUMBERS, recipe.width, recipe)
+                self.sizes[name] = recipe.width
             else:
                 size = code_size if name == "code" else text_size
                 self.views[name] = mlp(size, recipe.width, recipe) if recipe.project_views else nn.Identity()
                 self.sizes[name] = recipe.width if recipe.project_views else size
 
     def forward(self, inputs: Inputs) -> dict[str, Tensor]:
-        return {
-            name: view(inputs) if name == "graph" else unit(view(inputs[VIEW_INPUTS[name]]))
-            for name, view in self.views.items()
-        }
+        return {name: self._encode(name, inputs) for name in self.views}
+
+    def _encode(self, name: str, inputs: Inputs) -> Tensor:
+        view = self.views[name]
+        if name == "graph":
+            return view(inputs)
+        text = inputs[VIEW_INPUTS[name]]
+        return unit(view(torch.cat([text, inputs["style"]], -1) if name == "final" else text))
 
 
 class Member(nn.Module):

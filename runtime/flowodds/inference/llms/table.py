@@ -26,7 +26,8 @@ class Llm:
     """`ability` is on the scale of Epoch's index, where GPT-5 is 150. `spread` is its standard deviation.
 
     `name` is the entry matched, if any. `known` is False where the ability was estimated from the name.
-    Prices are per million tokens.
+    Prices are per million tokens. `rated_as` is the shipped entry that the ability comes from, or the bare
+    name where it was estimated, or None where the user gave it.
     """
 
     name: str | None
@@ -35,6 +36,7 @@ class Llm:
     known: bool
     usd_in: float | None = None
     usd_out: float | None = None
+    rated_as: str | None = None
 
 
 class _Shipped:
@@ -59,7 +61,9 @@ class _Shipped:
             llm = Llm(None, ability + self.nudge(name), self.about["fallback_spread"][basis], known=False)
         else:
             llm = Llm(None, entry.ability + self.nudge(name, entry.parsed), entry.spread, known=True)
-        return replace(llm, name=entry.name, usd_in=entry.usd_in, usd_out=entry.usd_out) if entry else llm
+        if entry is None:
+            return replace(llm, rated_as=f"{' '.join(name.stem)} {name.size}")
+        return replace(llm, name=entry.name, usd_in=entry.usd_in, usd_out=entry.usd_out, rated_as=entry.name)
 
     def nudge(self, name: Name, measured_as: Name | None = None) -> float:
         """What the name's reasoning effort adds to an ability that was measured under another name."""
@@ -130,7 +134,8 @@ class LlmTable:
         else:
             llm = shipped.lookup(name)
         if "ability" in values:
-            llm = replace(llm, ability=values["ability"] + nudge, spread=shipped.about["spread"], known=True)
+            ability, spread = values["ability"] + nudge, shipped.about["spread"]
+            llm = replace(llm, ability=ability, spread=spread, known=True, rated_as=None)
         return replace(
             llm, name=key, **{k: values[k] for k in ("spread", "usd_in", "usd_out") if k in values}
         )

@@ -1,0 +1,99 @@
+"""How a prompt is written, apart from what it is about."""
+
+from __future__ import annotations
+
+import re
+from math import log1p
+from typing import NamedTuple
+
+import numpy as np
+
+from flowodds.features.text import WordCache
+
+STYLE_NUMBERS = 26
+INTENT_NUMBERS = 6
+_READ_CHARACTERS = 4000
+_RARE_TOKEN = 10_000  # vocabularies list tokens by frequency
+_SLOT = re.compile(r"\{[^{}\n]{0,40}\}")
+_NOT_LAYOUT = re.compile(r"[^\n{:?]+")
+_WORD = re.compile(r"\w+")
+_NEGATED = re.compile(r" (?:not|no|never|cannot|without|avoid|\w+n['\u2019]t) ((?:\w+ ?){1,3})")
+_SENTENCE_ENDS = (". ", "! ", "? ", "\n")
+_GLUE_WORDS = "a an the and or of to in on for with by as is are be it this that you your from if then not do"
+_GLUE = frozenset(_GLUE_WORDS.split())
+
+
+class Intent(NamedTuple):
+    """What a sum of word vectors loses of a prompt.
+
+    Attributes:
+        negated: the words that follow a negation. "Do not explain, answer" is not "do not answer, explain".
+        closing: the last sentence, which can undo all the others.
+        numbers: signs of junk, which has no fixed words.
+    """
+
+    negated: str
+    closing: str
+    numbers: tuple[float, ...]
+
+
+def read_intent(prompt: str, vocabulary: WordCache) -> Intent:
+    text = _without_slots(prompt[-_READ_CHARACTERS:]).strip()
+    lower = text.lower()
+    words = lower.split()
+    count = len(words) or 1
+    numbers = (
+        log1p(len(words)) / 2 - 1,
+        log1p(len(vocabulary.token_ids(text)) / count),
+        len(set(words)) / count,
+        2 * sum([word in _GLUE for word in words]) / count,
+        sum(map(str.isalpha, words)) / count,
+        float(text.isascii()),
+    )
+    start = max([text.rfind(end) + len(end) if end in text else 0 for end in _SENTENCE_ENDS])
+    return Intent(" ".join(_NEGATED.findall(f" {lower}")), text[start:] if start else prompt, numbers)
+
+
+def style(prompt: str, vocabulary: WordCache) -> tuple[float, ...]:
+    """Length, layout and signs of misspelling, each on a scale of about 1."""
+    length = log1p(len(prompt))
+    prompt = prompt[-_READ_CHARACTERS:]
+    tokens, words, ending = vocabulary.token_ids(prompt), prompt.split(), prompt.strip()[-1:]
+    count, slots = len(words) or 1, len(_SLOT.findall(prompt))
+    # A word that the tokenizer must split is rare or misspelt. Each token takes four bytes.
+    split = sum([len(vocabulary[word]) > 4 for word in words if word.isalpha()])
+    return (
+        length / 2 - 2.5,
+        *[max(length - knee, 0) for knee in (4.5, 5.5, 6.5)],
+        log1p(split),
+        5 * split / count,
+        3 * np.count_nonzero(tokens > _RARE_TOKEN) / (len(tokens) or 1),
+        2 * len(set(words)) / count - 1.5,
+        log1p(slots),
+        log1p(len(prompt) - prompt.rfind("}")) / 3 if slots else 0.0,
+        *[log1p(sum(map(prompt.count, marks))) / 2 for marks in ("\n", "\"'", "?", ":", "<", "*#", ",", ".")],
+        *[float(ending == mark) for mark in ":?.}"],
+        float(ending.isalnum()),
+        float(prompt.endswith("\n")),
+        float(prompt.startswith("\n")),
+        float(prompt.lstrip()[:1].islower()),
+    )
+
+
+def layout_facts(prompt: str) -> dict[str, float]:
+    """How a template opens and closes, and where it puts the task."""
+    opening, closing = (_SLOT.sub("{}", part) for part in (prompt[:200], prompt[-200:]))
+    first, last = opening.lower().split()[:2], closing.lower().split()[-1:]
+    names = (
+        f"opens {first[:1]}",
+        f"opens with {first}",
+        f"closes {last}",
+        f"ends {_WORD.sub('w', closing)[-3:]!r}",
+        f"layout first {_NOT_LAYOUT.sub('', opening)[:3]!r}",
+        f"layout last {_NOT_LAYOUT.sub('', closing)[-4:]!r}",
+    )
+    return dict.fromkeys(names, 0.5)
+
+
+def _without_slots(prompt: str) -> str:
+    return _SLOT.sub(" ", prompt) if "{" in prompt else prompt

@@ -1,0 +1,5 @@
+"""Teach the screen from constructed examples, with the recorded runs as examples of what is sound."""
+
+from flowodds_training.screening.fitting import fit_screen
+
+__all__ = ["fit_screen"]
