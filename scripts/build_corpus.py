@@ -58,7 +58,7 @@ def add_thoughtsource(corpus: Dataset, folder: Path) -> None:
 
 
 def add_pools(corpus: Dataset, folder: Path) -> None:
-    """Ids and benchmark names get the set's name in front, because sets use the same ones for other things."""
+    """Ids and benchmark names get the set's name in front, because sets use the same ones differently."""
     grid, prefix = load_dataset(folder), f"{folder.name}:"
     source = json.loads((folder / "SOURCE.json").read_text("utf-8"))
     for workflow in grid.workflows.values():

@@ -17,10 +17,12 @@ from flowodds.findings import Finding
 from flowodds.inference.device import Device
 from flowodds.inference.engine import EncodedWorkflow, Engine
 from flowodds.inference.folder import locate
+from flowodds.inference.llms import LlmTable
+from flowodds.inference.llms.overrides import Overrides, OverrideSource
 from flowodds.inference.memory import Flags, task_looks, unit_rows
 from flowodds.learning.adaptation import learn
 from flowodds.learning.evidence import gather
-from flowodds.learning.folder import open_folder, save_folder
+from flowodds.learning.folder import open_folder, save_folder, stored_llms
 from flowodds.learning.outcomes import Outcomes, tabulate
 from flowodds.learning.parts import Describer
 from flowodds.task import Task, task_text
@@ -33,9 +35,10 @@ class Prediction:
 
     Attributes:
         odds: [W, T]; 0 for a workflow with an error.
-        uncertainty: [W]; the standard deviation of a workflow's mean score relative to its rivals. It leaves
-            out the general level, which depends on the executing LLM.
-        unfamiliar_workflows, unfamiliar_tasks: [W] and [T]; unlike the training data, so trust the odds less.
+        uncertainty: [W]; the standard deviation of a workflow's mean score relative to its rivals. It covers
+            the doubt about its LLMs, and leaves out the general level, which depends on the grader.
+        unfamiliar_workflows, unfamiliar_tasks: [W] and [T]; unlike the training data, or with an LLM that is
+            not in the table, so trust the odds less.
         embeddings: [W, D] unit rows.
     """
 
@@ -71,26 +74,37 @@ class Scorer:
     `model` arguments name the LLM that executes the workflows and nodes that name none.
     """
 
-    def __init__(self, folder: Path | None, device: str, threads: int | None) -> None:
-        self._arguments = (folder, device, threads)
+    def __init__(
+        self, folder: Path | None, device: str, threads: int | None, llms: Overrides | None = None
+    ) -> None:
+        self._arguments = (folder, device, threads, llms)
         self._model_folder, self._adaptation = open_folder(locate(folder))
-        self._engine = Engine(self._model_folder, Device(device, threads))
+        table = LlmTable.load(stored_llms(locate(folder)) | (llms or {}))
+        self._engine = Engine(self._model_folder, Device(device, threads), table)
         self._describer = Describer(self._engine.featurizer.text.encode)
         self._embedding_size = self._engine.manifest["embedding_size"]
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str] | None = None, *, device: str = "auto", threads: int | None = None
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "auto",
+        threads: int | None = None,
+        llms: OverrideSource | None = None,
     ) -> Scorer:
         """Open a model folder, a folder that `save` wrote, or the shipped model.
 
         Args:
             device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
             threads: for onnxruntime on the CPU. The default is one.
+            llms: your own entries for the LLM table, as a file or a mapping; see docs/llms.md.
         """
         if not isinstance(path, str | os.PathLike | None):
             raise InputError(f"path must name a model folder, not {path!r}")
-        return cls(None if path is None else Path(path).absolute(), device, threads)
+        return cls(
+            None if path is None else Path(path).absolute(), device, threads, LlmTable.load(llms).overrides
+        )
 
     @property
     def device(self) -> str:
@@ -120,7 +134,9 @@ class Scorer:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model and what it has learned, for `load`. An earlier save there is replaced."""
-        save_folder(folder, self._model_folder, self._engine.manifest, self._adaptation)
+        save_folder(
+            folder, self._model_folder, self._engine.manifest, self._adaptation, self._engine.llms.overrides
+        )
 
     def score(
         self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None

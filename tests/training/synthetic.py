@@ -9,7 +9,7 @@ from flowodds.features.text import TokenTable
 from flowodds.inference.folder import locate
 from flowodds_training.recipe import Recipe
 
-TINY = Recipe(width=8, members=2, epochs=4, pretrain_epochs=1, learning_rate=0.01)
+TINY = Recipe(width=8, members=2, epochs=4, pretrain_epochs=1, learning_rate=0.01, screen=False)
 
 
 def featurizer():
@@ -43,4 +43,15 @@ def dataset(runs=3, whole=False, reverse=False):
                 data.outcomes += [
                     Outcome(id, task, float(rng.random() < odds), run=run) for task in data.tasks
                 ]
+    return data
+
+
+def llm_pool(scores):
+    """One prompt on several LLMs."""
+    data = Dataset(tasks={f"t{n}": Task(f"What is {n} plus {n + 3}?", id=f"t{n}") for n in range(20)})
+    for llm, score in scores.items():
+        data.workflows[llm] = Workflow.from_dict(
+            {"id": llm, "model": llm, "nodes": [{"id": 1, "prompt": "Add."}]}
+        )
+        data.outcomes += [Outcome(llm, task, score) for task in data.tasks]
     return data

@@ -15,7 +15,10 @@ from flowodds_training.examples import build_examples
 from flowodds_training.storing import load_model
 from training import synthetic
 
-SMALL = [f"--set={setting}" for setting in ("width=8", "members=1", "epochs=15", "learning_rate=0.01")]
+SMALL = [
+    f"--set={setting}"
+    for setting in ("width=8", "members=1", "epochs=15", "learning_rate=0.01", "screen_steps=50")
+]
 
 
 def run(*arguments, code=0):

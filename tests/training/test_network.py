@@ -74,13 +74,18 @@ def test_backbones_export_with_parity(backbone, tmp_path):
         exporting.check_parity(network, synthetic.featurizer(), tmp_path)
 
 
-@pytest.mark.parametrize("views", ["graph", "code", "prompt", "code,prompt"])
+@pytest.mark.parametrize("views", ["graph", "code", "prompt", "code,prompt", "final"])
 def test_only_the_chosen_views_are_read(views):
     network = randomised(PRESETS["paper"].changed({"views": views, "width": 16}))
     workflow = synthetic.workflow("w", True, 2)
     arrays = collate(synthetic.featurizer().workflows([workflow], [workflow.trace]))
-    inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    for view, name in {"graph": "node_prompts", "code": "code", "prompt": "prompts"}.items():
+    inputs = {name: torch.from_numpy(array) for name, array in arrays.items()} | {"ability": torch.zeros(1)}
+    for view, name in {
+        "graph": "node_prompts",
+        "code": "code",
+        "prompt": "prompts",
+        "final": "final_prompt",
+    }.items():
         same = torch.equal(
             network.encode_workflows(inputs), network.encode_workflows(inputs | {name: -inputs[name]})
         )

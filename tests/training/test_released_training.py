@@ -42,7 +42,9 @@ def test_the_model_folder_can_be_fine_tuned(tmp_path):
 
 
 def test_the_standard_preset_trains_from_the_pretrained_encoder():
-    recipe = PRESETS["standard"].changed({"members": 1, "epochs": 1, "learning_rate": 1e-9})
+    recipe = PRESETS["standard"].changed(
+        {"members": 1, "epochs": 1, "learning_rate": 1e-9, "screen_steps": 0}
+    )
     weights = load_encoder_weights(FOLDER / "encoder.safetensors", recipe)
     examples = build_examples(load_dataset(FOLDER / "dataset"), synthetic.featurizer())
     trained = fit(examples, recipe, encoder=weights).network.member(0).encoder.state_dict()

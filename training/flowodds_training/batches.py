@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 def draw_batches(examples: Examples, recipe: Recipe, random: np.random.Generator) -> list[Batch]:
-    """One epoch: every pair once if `recipe.every_pair`, or else rows by their weights, each on some tasks."""
+    """One epoch: every pair once if `recipe.every_pair`, or else rows by their weights, on some tasks."""
     batches, current = [], np.zeros((0, 3), np.int64)
     for piece in _pieces(examples, recipe, random):
         if len(current) + len(piece) > recipe.batch_size and len(current):
@@ -68,11 +68,17 @@ def _pieces(examples: Examples, recipe: Recipe, random: np.random.Generator) -> 
         sets = [entries]
     size = min(_ROWS_OF_ONE_HEAT, recipe.batch_size) if recipe.ranking_weight else recipe.batch_size
     pieces = [piece for members in sets for piece in np.array_split(members, -(-len(members) // size))]
-    odds = np.array([1.0 if recipe.every_pair else examples.row_weights[piece[:, 0]].mean() for piece in pieces])
+    odds = np.array(
+        [1.0 if recipe.every_pair else examples.row_weights[piece[:, 0]].mean() for piece in pieces]
+    )
     drawn = np.flatnonzero(random.random(len(pieces)) < odds / odds.max())
     # Single prompts go apart from larger graphs, where they would be mostly padding.
-    return sorted((pieces[index] for index in random.permutation(drawn)), key=lambda piece: _is_single(examples, piece))
+    return sorted(
+        (pieces[index] for index in random.permutation(drawn)), key=lambda piece: _is_single(examples, piece)
+    )
 
 
 def _is_single(examples: Examples, piece: Indices) -> bool:
-    return all(len(examples.features[index].node_numbers) == 1 for index in examples.row_workflow[piece[:, 0]])
+    return all(
+        len(examples.features[index].node_numbers) == 1 for index in examples.row_workflow[piece[:, 0]]
+    )

@@ -40,7 +40,9 @@ def default_cache() -> Path:
 def build_featurizer(recipe: Recipe, cache: Path) -> Featurizer:
     text = _prepare(recipe.text_model, recipe, cache)
     same = recipe.code_model in (None, recipe.text_model)
-    return FEATURIZERS[recipe.features](text, text if same else _prepare(str(recipe.code_model), recipe, cache))
+    return FEATURIZERS[recipe.features](
+        text, text if same else _prepare(str(recipe.code_model), recipe, cache)
+    )
 
 
 def _prepare(name: str, recipe: Recipe, cache: Path) -> TextEncoder:

@@ -36,7 +36,7 @@ class Examples:
     A row with a whole-benchmark score has a pair for each sample task, all carrying that score. Pairs are
     sorted by row. Subsets drop pairs and share everything else.
 
-    A *heat* is the rows of one run that start with the same LLM. What differs within it is the workflows' doing.
+    A *heat* is the rows of one run that start with the same LLM, so that only the workflows differ.
     """
 
     featurizer: Featurizer
@@ -160,7 +160,9 @@ def build_examples(dataset: Dataset, featurizer: Featurizer, model: str | None =
 
     workflows = list(dataset.workflows.values())
     traces = [workflow.trace for workflow in workflows]
-    chunks = [slice(start, start + _FEATURISED_AT_ONCE) for start in range(0, len(traces), _FEATURISED_AT_ONCE)]
+    chunks = [
+        slice(start, start + _FEATURISED_AT_ONCE) for start in range(0, len(traces), _FEATURISED_AT_ONCE)
+    ]
     features = [one for part in chunks for one in featurizer.workflows(workflows[part], traces[part], model)]
     first_llms = [own.llms[0][0] if own.llms else "" for own in features]
     heats: dict[tuple[str | None, str], int] = {}

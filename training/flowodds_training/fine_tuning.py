@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from flowodds_training.recipe import Recipe
 
 BEFORE, AFTER = "before", "fine-tuned"
 # Weight decay would erase whatever the new data does not touch.
-_SETTINGS = {"learning_rate": 1e-3, "weight_decay": 0.0, "epochs": 8, "every_pair": True, "averaging": 0.9}
-_SETTINGS |= {"screen_steps": 200}
+_SETTINGS: dict[str, Any] = {
+    **{"learning_rate": 1e-3, "weight_decay": 0.0, "averaging": 0.9, "screen_steps": 200},
+    **{"epochs": 8, "patience": 3, "keep_best": "loss", "every_pair": True, "batch_size": 40},
+}
 _FOLDS = 3
 _MIN_WORKFLOWS = 3
 _RESAMPLES = 500

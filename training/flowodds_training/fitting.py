@@ -22,7 +22,7 @@ from flowodds_training.network import Ensemble, Sizes
 from flowodds_training.pretraining import pretrain
 from flowodds_training.recipe import Recipe
 from flowodds_training.remembering import empty_memory, measure_noise, remember
-from flowodds_training.screening import fit_screen
+from flowodds_training.screening import fit_kinds, fit_screen
 from flowodds_training.supervised import Objective, seed_epoch, train_member
 from flowodds_training.targets import Targets, find_targets
 
@@ -66,7 +66,9 @@ def fit(
         if start is None:
             model = _new_model(examples, recipe, device)
             if encoder is None and recipe.pretrain_epochs:
-                workflows = _to_pretrain_on(examples if unlabelled is None else unlabelled, recipe.seed)
+                workflows = workflows_to_pretrain_on(
+                    examples if unlabelled is None else unlabelled, recipe.seed
+                )
                 encoder = pretrain(
                     [examples.features[i] for i in workflows], recipe, device, checkpoints
                 ).state_dict()
@@ -83,6 +85,14 @@ def fit(
     if recipe.linear_share:
         linear.fit_linear_models(model.network, examples, targets.merits)
     _round_to_stored_precision(model.network)
+    _calibrate(model, examples, validations, recipe, is_new=start is None)
+    return model
+
+
+def _calibrate(
+    model: Model, examples: Examples, validations: list[Mask], recipe: Recipe, *, is_new: bool
+) -> None:
+    """Set the level of the trained model, and fill its memory."""
     kept = _enough_of_each_heat(examples)
     sample = examples.subset(kept)
     logits, member_logits = model.logits(sample, sample.pair_workflow, sample.pair_task)
@@ -91,13 +101,18 @@ def fit(
     parts = [part[kept] for part in validations]
     held_out = [(sample.subset(part), member_logits[part, i]) for i, part in enumerate(parts)]
     memory = measure_noise(remember(model.memory, sample, offsets), held_out)
+    if is_new and recipe.screen and (layers := fit_kinds(sample, recipe.seed)):
+        # Clusters then stand only for the tasks of later fine-tuning.
+        memory = replace(
+            memory, task_prototypes=memory.task_prototypes[:0], kind_hidden=layers[0], kind_output=layers[1]
+        )
     model.memory = replace(memory, llm_slope=model.network.llm_slope.cpu().numpy())
-    return model
 
 
 def _enough_of_each_heat(examples: Examples) -> Mask:
     """The level needs a sample of each heat's rows, and scoring them all would take most of the time."""
-    outcomes, random = np.where(examples.row_whole, _WHOLE_SCORE_WORTH, examples.row_size), np.random.default_rng(0)
+    outcomes = np.where(examples.row_whole, _WHOLE_SCORE_WORTH, examples.row_size)
+    random = np.random.default_rng(0)
     kept = np.zeros(len(examples.row_run), bool)
     for _, rows in examples.rows_by_heat():
         rows = random.permutation(rows)
@@ -105,9 +120,11 @@ def _enough_of_each_heat(examples: Examples) -> Mask:
     return kept[examples.pair_row]
 
 
-def _to_pretrain_on(examples: Examples, seed: int) -> Indices:
+def workflows_to_pretrain_on(examples: Examples, seed: int) -> Indices:
+    """A sample by the rows' weights, so that the largest source does not fill every batch."""
     rows = examples.rows
-    return np.unique(examples.row_workflow[rows[np.random.default_rng(seed).random(len(rows)) < examples.row_weights[rows]]])
+    drawn = np.random.default_rng(seed).random(len(rows)) < examples.row_weights[rows]
+    return np.unique(examples.row_workflow[rows[drawn]])
 
 
 def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Model:
@@ -120,7 +137,9 @@ def _new_model(examples: Examples, recipe: Recipe, device: torch.device) -> Mode
     return Model(network, empty_memory(examples))
 
 
-def _train_members(model: Model, examples: Examples, targets: Targets, recipe: Recipe, checkpoints: Checkpoints) -> list[Mask]:
+def _train_members(
+    model: Model, examples: Examples, targets: Targets, recipe: Recipe, checkpoints: Checkpoints
+) -> list[Mask]:
     # A row alone in its heat is explained by its offset, and has nothing to teach.
     rivalled = (np.bincount(examples.row_heat[examples.rows]) > 1)[examples.row_heat[examples.pair_row]]
     useful = rivalled if recipe.offsets and rivalled.any() else np.ones(len(examples), bool)
@@ -163,7 +182,8 @@ def _round_to_stored_precision(network: Ensemble) -> None:
 
 
 def _fingerprint(examples: Examples, recipe: Recipe, weights: Mapping[str, torch.Tensor]) -> str:
-    hasher = hashlib.sha256(repr((recipe, [workflow.key for workflow in examples.workflows])).encode())
+    keys = [workflow.key for workflow in examples.workflows]
+    hasher = hashlib.sha256(repr((recipe, keys, [features.llms for features in examples.features])).encode())
     arrays: list[np.ndarray] = [
         examples.pair_workflow,
         examples.pair_run,

@@ -18,16 +18,17 @@ from flowodds_training.model import Model
 from flowodds_training.network.ensemble import GRAPH, Ensemble
 from flowodds_training.targets import Reals, fit_effect
 
-_LLM_SLOPE_RIDGE, _LLM_RIDGE = 0.3, 1.0
+_LLM_SLOPE_RIDGE, _LLM_RIDGE = 0.3, 0.3
+_LARGEST_CORRECTION = 0.2  # six points of ability: twice the table's usual spread
 _BULK_RIDGE = 0.01
 _WORDING_RIDGE = 1.0
 # Wording tells benchmarks apart, but what it says about one benchmark's tasks does not carry to another's.
-_WITHIN_RUN_PENALTY = 30.0
+_WITHIN_RUN_PENALTY = 100.0
 _RUN_SPREAD, _TASK_SPREAD = 3.0, 1.5
 
 
 def fit_level(model: Model, examples: Examples, logits: Reals) -> Reals:
-    """Set the level, given each pair's logit so far. Returns what is left per task, for the model's memory."""
+    """Set the level, given each pair's logit so far. Returns what is left per task, to be remembered."""
     network, logits = model.network, logits.astype(np.float64)
     if network.recipe.features > 1:
         logits += _fit_llms(model, examples, logits)
@@ -59,7 +60,9 @@ def _fit_llms(model: Model, examples: Examples, logits: Reals) -> Reals:
     """
     rows, table, network = examples.rows, LlmTable.load(), model.network
     runs, workflows = examples.row_run[rows], examples.row_workflow[rows]
-    llms = [[(table.lookup(name).rated_as, share) for name, share in examples.features[w].llms] for w in workflows]
+    llms = [
+        [(table.lookup(name).rated_as, share) for name, share in examples.features[w].llms] for w in workflows
+    ]
     names = sorted({name for own in llms for name, _ in own if name} | set(model.memory.corrections))
     column = {name: number for number, name in enumerate(names, 1)}
     inputs = np.zeros((len(rows), 1 + len(names)))
@@ -68,9 +71,9 @@ def _fit_llms(model: Model, examples: Examples, logits: Reals) -> Reals:
         for name, share in own:
             inputs[place, column[name or ""]] += share
     inputs -= _means(runs, inputs)[runs]
-    level = fit_effect(examples.pair_run, len(examples.runs), logits, examples.pair_label, _RUN_SPREAD)
-    base = logits + level[examples.pair_run]
-    shifts = fit_effect(examples.pair_row, len(examples.row_run), base, examples.pair_label, _RUN_SPREAD)[rows]
+    labels = examples.pair_label
+    level = fit_effect(examples.pair_run, len(examples.runs), logits, labels, _RUN_SPREAD)[examples.pair_run]
+    shifts = fit_effect(examples.pair_row, len(examples.row_run), logits + level, labels, _RUN_SPREAD)[rows]
     # An LLM tried with many prompts in one run is still one observation of it.
     heats = examples.row_heat[rows]
     weighted = inputs.T * (_run_weights(examples)[runs] / np.bincount(heats)[heats])
@@ -80,8 +83,15 @@ def _fit_llms(model: Model, examples: Examples, logits: Reals) -> Reals:
     old_slope = network.llm_slope.item()
     slope = max(old_slope + change[0], old_slope / 2)  # a few odd LLMs must not turn the table over
     network.llm_slope.fill_(slope)
-    corrections = np.array([model.memory.corrections.get(name, 0.0) for name in names]) + change[1:] / slope
-    model.memory = replace(model.memory, llm_names=np.array(names, str), llm_corrections=corrections.astype("f4"))
+    earlier = np.array([model.memory.corrections.get(name, 0.0) for name in names])
+    corrections = earlier + change[1:] / slope
+    if len({examples.runs[run].source for run in runs}) > 1:
+        # Most LLMs occur in one source only, whose harness and grader must not speak for every setting.
+        limit = np.maximum(np.abs(earlier), _LARGEST_CORRECTION)
+        corrections = corrections.clip(-limit, limit)
+    model.memory = replace(
+        model.memory, llm_names=np.array(names, str), llm_corrections=corrections.astype("f4")
+    )
     after = model.abilities(examples, workflows).levels
     return np.repeat(slope * after - old_slope * before, examples.row_size[rows])
 
@@ -102,7 +112,8 @@ def _fit_task_level(network: Ensemble, examples: Examples, logits: Reals) -> Rea
     slope = (cell_weights * bulk) @ shifts / (cell_weights @ bulk**2 + _BULK_RIDGE)
     between = means - np.average(means, axis=0, weights=run_weights)
     left = run_shifts[: len(means)] - slope * between[:, -TASK_NUMBERS]
-    penalty = _WITHIN_RUN_PENALTY * (within.T * cell_weights) @ within + _WORDING_RIDGE * np.eye(means.shape[1])
+    penalty = _WITHIN_RUN_PENALTY * (within.T * cell_weights) @ within
+    penalty += _WORDING_RIDGE * np.eye(len(penalty))
     own = np.linalg.solve((between.T * run_weights) @ between + penalty, between.T @ (run_weights * left))
     own[-TASK_NUMBERS] += slope
     weights[: len(own)] = own

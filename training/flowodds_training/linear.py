@@ -25,11 +25,10 @@ class _Shrinkage(NamedTuple):
     ridge: float
     trait_gain: float
     fact_gain: float = 1.0
-    ngram_gain: float = 1.0
 
 
-_SHARED = _Shrinkage(45.0, trait_gain=0.0)
-_FOR_AFLOW = _Shrinkage(150.0, trait_gain=8.0)
+_SHARED = _Shrinkage(45.0, trait_gain=0.0, fact_gain=1.7)
+_FOR_AFLOW = _Shrinkage(150.0, trait_gain=8.0, fact_gain=0.5)
 _FOR_GRAPHS = _Shrinkage(30.0, trait_gain=1.0, fact_gain=0.6)
 _NUMBER_GAIN = 1.5
 _FAMILY_GAIN = 1.2
@@ -62,7 +61,9 @@ def fit_gates(network: Ensemble, examples: Examples, families: np.ndarray) -> No
 
 def fit_linear_models(network: Ensemble, examples: Examples, merits: Reals) -> None:
     rows, gates, evenly = examples.rows, row_gates(network, examples), np.ones(len(examples.row_run))
-    contexts = np.array([examples.features[index].context[: len(DIALECTS)] for index in examples.row_workflow[rows]])
+    contexts = np.array(
+        [examples.features[index].context[: len(DIALECTS)] for index in examples.row_workflow[rows]]
+    )
     is_aflow, is_graph = contexts[:, AFLOW] > 0, (contexts[:, GRAPH] > 0) & (network.graph_linear is not None)
     fits = (
         (network.linear, ~is_aflow & ~is_graph, gates, evenly, _SHARED),
@@ -84,14 +85,14 @@ def _fit_ridge(
     shrinkage: _Shrinkage,
 ) -> None:
     """Regress each row's merit, comparing rows only within their heat."""
-    ridge, trait_gain, fact_gain, ngram_gain = shrinkage
+    ridge, trait_gain, fact_gain = shrinkage
     features = [examples.features[index] for index in examples.row_workflow[rows]]
     facts = _matrix([f.fact_ids for f in features], [f.fact_weights for f in features], FACT_BUCKETS)
     ngrams = _matrix([f.ngram_ids for f in features], [f.ngram_weights for f in features], NGRAM_BUCKETS)
     numbers = np.array([f.numbers for f in features])
     gated = sparse.hstack([facts * fact_gain, numbers * _NUMBER_GAIN], format="csr")
     design = np.array([getattr(f, model.traits) for f in features])
-    shared = sparse.hstack([ngrams * ngram_gain, design * trait_gain], format="csr")
+    shared = sparse.hstack([ngrams, design * trait_gain], format="csr")
     gates = gates[rows]
     gains = np.array([1.0, *[_FAMILY_GAIN] * (gates.shape[1] - 1)])
     heats, scales = examples.row_heat[rows], np.sqrt(row_weights[rows])
@@ -120,7 +121,7 @@ def _fit_ridge(
     by_family, common = split(lsqr(operator, residual, damp=ridge**0.5, atol=1e-4, btol=1e-4)[0])
     add_to(model.fact_weights, by_family[:FACT_BUCKETS] * fact_gain)
     add_to(model.number_weights, by_family[FACT_BUCKETS:] * _NUMBER_GAIN)
-    add_to(model.ngram_weights, common[:NGRAM_BUCKETS, None] * ngram_gain)
+    add_to(model.ngram_weights, common[:NGRAM_BUCKETS, None])
     add_to(model.design_weights, common[NGRAM_BUCKETS:, None] * trait_gain)
 
 

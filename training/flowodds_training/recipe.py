@@ -16,7 +16,7 @@ _CHOICES = {
     "backbone": BACKBONES,
     "views": VIEWS,
     "node_views": NODE_VIEWS,
-    "keep_best": ("loss", "accuracy"),
+    "keep_best": ("loss", "accuracy", "last"),
     "fractional_loss": ("cross-entropy", "squared"),
     "features": (1, 2),
 }
@@ -46,15 +46,15 @@ class Recipe:
     mlp_layers: int = 2
     project_views: bool = True
     facts: bool = True
-    members: int = 4
-    linear_share: float = 0.6
+    members: int = 3
+    linear_share: float = 0.7
     offsets: bool = True
     screen: bool = True
 
     pretrain_epochs: int = 2
-    epochs: int = 8
-    patience: int = 3
-    keep_best: str = "loss"
+    epochs: int = 10
+    patience: int = 0
+    keep_best: str = "last"
     batch_size: int = 96
     tasks_per_row: int = 32
     every_pair: bool = False
@@ -74,7 +74,9 @@ class Recipe:
             if field.name in _CHOICES:
                 given, allowed = set(value) if isinstance(value, tuple) else {value}, _CHOICES[field.name]
                 if not given or not given <= set(allowed):
-                    raise InputError(f"{field.name} must be among {', '.join(map(str, allowed))}, not {value!r}")
+                    raise InputError(
+                        f"{field.name} must be among {', '.join(map(str, allowed))}, not {value!r}"
+                    )
             elif type(value) in (int, float) and not (
                 value > 0 or (value == 0 and field.name in _MAY_BE_ZERO)
             ):
@@ -84,7 +86,9 @@ class Recipe:
         if max(self.dropout, self.averaging, self.linear_share) >= 1:
             raise InputError("dropout, averaging and linear_share must be below 1")
         if self.features == 1 and (self.screen or "final" in self.views):
-            raise InputError("features=1 has no screen and no final view: set screen=false and name the views")
+            raise InputError(
+                "features=1 has no screen and no final view: set screen=false and name the views"
+            )
 
     @classmethod
     def stored(cls, settings: Mapping[str, Any]) -> Recipe:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from flowodds.inference.folder import (
     write_manifest,
 )
 from flowodds.inference.memory import Memory
+from flowodds.learning.folder import open_folder
 from flowodds.storage.atomic import replacing_folder
 from flowodds_training.exporting import export_graphs
+from flowodds_training.liveness import require_live_views
 from flowodds_training.model import Model
 from flowodds_training.network import Ensemble, Sizes
 from flowodds_training.recipe import Recipe
@@ -40,9 +43,15 @@ def require_replaceable(folder: Path) -> None:
         raise InputError(f"{folder} holds files that are not an intact model's; choose a new folder")
 
 
-def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) -> float:
-    """Export, check, and only then replace `folder`. Returns how far ONNX is from torch."""
+def save_model(
+    model: Model, featurizer: Featurizer, folder: Path, card: str, *, excused: Collection[str] = ()
+) -> float:
+    """Export, check, and only then replace `folder`. Returns how far ONNX is from torch.
+
+    `excused` names views that may have no effect, because they had none in a model that the user brought.
+    """
     require_replaceable(folder)
+    require_live_views(model.network, featurizer, excused)
     network = model.network
     with replacing_folder(folder) as staged:
         gap = export_graphs(network, featurizer, staged)
@@ -52,12 +61,20 @@ def save_model(model: Model, featurizer: Featurizer, folder: Path, card: str) ->
             save({name: t.half().contiguous() for name, t in network.state_dict().items()})
         )
         (staged / MODEL_CARD).write_text(card, "utf-8")
-        details = {"features": featurizer.version, "recipe": asdict(network.recipe), "sizes": network.sizes._asdict()}
+        details = {
+            "features": featurizer.version,
+            "recipe": asdict(network.recipe),
+            "sizes": network.sizes._asdict(),
+        }
         write_manifest(staged, embedding_size=network.embedding_size, **details)
     return gap
 
 
 def load_model(folder: Path) -> tuple[Model, Featurizer]:
+    if (inner := open_folder(folder)[0]) != folder:
+        raise ModelError(
+            f"{folder} is an adapted scorer, whose corrections would be lost; its model is {inner}"
+        )
     manifest = read_manifest(folder)
     if WEIGHTS not in manifest["sha256"]:
         raise ModelError(f"{folder} has no {WEIGHTS}, so it can score but not be trained or exported")

@@ -26,7 +26,9 @@ _NOT_FOR_MEMBERS = ("ngram_ids", "ngram_weights", "node_intents", "node_shares",
 class Objective:
     """The loss on one part of the examples. Offsets and merits come from all of them."""
 
-    def __init__(self, examples: Examples, targets: Targets, part: Mask, recipe: Recipe, network: Ensemble) -> None:
+    def __init__(
+        self, examples: Examples, targets: Targets, part: Mask, recipe: Recipe, network: Ensemble
+    ) -> None:
         self.examples, self.recipe, self.device = examples.subset(part), recipe, network.task_level.device
         offsets = targets.offsets[part] if recipe.offsets else np.zeros(len(self.examples))
         self.offsets = self._tensor(offsets)
@@ -45,7 +47,9 @@ class Objective:
         examples = self.examples
         workflows, workflow_places = np.unique(examples.row_workflow[batch.rows], return_inverse=True)
         tasks, task_places = np.unique(examples.pair_task[batch.pairs], return_inverse=True)
-        workflow_states = member.encode_workflows(examples.inputs(workflows, self.device, _NOT_FOR_MEMBERS))[workflow_places]
+        workflow_states = member.encode_workflows(examples.inputs(workflows, self.device, _NOT_FOR_MEMBERS))[
+            workflow_places
+        ]
         task_states = member.encode_tasks(self.task_features[tasks], self.gates[tasks])
         own = member.logits(workflow_states[:, None], task_states[task_places.reshape(batch.pairs.shape)])
         logits, labels = own + self.offsets[batch.pairs], self.labels[batch.pairs]
@@ -102,7 +106,7 @@ def train_member(
             progress["steps"] += 1
             _average(averaged, member, min(recipe.averaging, progress["steps"] / (progress["steps"] + 9)))
         progress["epoch"] = epoch = epoch + 1
-        loss = -epoch if validation is None else _validate(averaged, validation)
+        loss = -epoch if validation is None or recipe.keep_best == "last" else _validate(averaged, validation)
         if loss < progress["best_loss"]:
             progress.update(best_epoch=epoch, best_loss=loss)
             best = copy.deepcopy(averaged.state_dict())
@@ -121,7 +125,9 @@ def _optimizer(member: Member, recipe: Recipe) -> torch.optim.Optimizer:
     """
     named = dict(member.named_parameters())
     if not recipe.decoupled_decay:
-        return torch.optim.Adam(named.values(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+        return torch.optim.Adam(
+            named.values(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
     facts = [named.pop("fact_table")] if recipe.facts else []
     fact_decay = _FACT_DECAY if recipe.weight_decay else 0.0
     groups: list[dict[str, Any]] = [
@@ -140,8 +146,7 @@ def seed_epoch(seed: list[int]) -> np.random.Generator:
 
 @torch.no_grad()
 def _average(averaged: Member, member: Member, keep: float) -> None:
-    for mean, current in zip(averaged.parameters(), member.parameters(), strict=True):
-        mean.lerp_(current, 1 - keep)
+    torch._foreach_lerp_(list(averaged.parameters()), list(member.parameters()), 1 - keep)
 
 
 @torch.no_grad()

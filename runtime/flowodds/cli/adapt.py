@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     help="A model folder to use instead of the shipped one. An adapted one keeps what it has learned.",
 )
 @click.option("--model", metavar="NAME", help="The LLM that executed workflows which name none.")
+@click.option("--llms", metavar="FILE", help="Your own abilities and prices for the LLM table.")
 @click.option("--benchmark", metavar="NAME", help="The benchmark, if the path does not name it.")
 @click.option("--tasks", metavar="PATH", help="The tasks of runs that record one score per workflow.")
 @click.option("--task-field", metavar="NAME", help="The field of --tasks that holds the text.")
@@ -40,6 +41,7 @@ def adapt(
     out: Path,
     scorer_path: str | None,
     model: str | None,
+    llms: str | None,
     benchmark: str | None,
     tasks: str | None,
     task_field: str | None,
@@ -59,7 +61,7 @@ def adapt(
     require_replaceable(out)
     if out.exists() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out} already holds an adapted scorer; choose another folder, or pass --overwrite")
-    scorer = Scorer.load(scorer_path, device=device)
+    scorer = Scorer.load(scorer_path, device=device, llms=llms)
     dataset, dropped = import_runs(
         paths, model=model, benchmark=benchmark, tasks=load_tasks(tasks, field=task_field) if tasks else ()
     )

@@ -14,6 +14,7 @@ from flowodds.cli.scoring import formats
 from flowodds.cli.scoring.batches import Job, in_batches
 from flowodds.cli.scoring.local_engine import score_locally
 from flowodds.cli.scoring.ranking import Ranking
+from flowodds.inference.llms import LlmTable
 from flowodds.readers import iter_workflows, load_tasks
 from flowodds.storage.atomic import replacing_file
 from flowodds.task import Task
@@ -28,6 +29,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--tasks", "tasks_path", metavar="PATH", required=True, help="A file or folder of tasks.")
 @click.option("--task-field", metavar="NAME", help="The field that holds each task's text.")
 @click.option("--model", metavar="NAME", help="The LLM that would execute workflows which name none.")
+@click.option("--llms", metavar="FILE", help="Your own abilities and prices for the LLM table.")
 @click.option("--top", metavar="N", type=click.IntRange(min=1), help="Show only the best N.")
 @click.option(
     "--format", "format_", type=click.Choice(_FORMATS), help="Default: by --out's suffix, or table."
@@ -48,6 +50,7 @@ def score(
     tasks_path: str,
     task_field: str | None,
     model: str | None,
+    llms: str | None,
     top: int | None,
     format_: str | None,
     out: Path | None,
@@ -83,7 +86,11 @@ def score(
     log = ReadingLog()
     batches = in_batches(iter_workflows(paths, on_refused=log.on_refused, on_skipped=log.on_skipped))
     job = Job(
-        [Task(task.text) for task in load_tasks(tasks_path, field=task_field)], model, scorer_path, device
+        [Task(task.text) for task in load_tasks(tasks_path, field=task_field)],
+        model,
+        scorer_path,
+        device,
+        LlmTable.load(llms).overrides,
     )
     if engine == "ray":
         from flowodds.cli.scoring.ray_engine import score_on_ray
@@ -141,6 +148,6 @@ def _caveats(ranking: Ranking, job: Job) -> Iterator[str]:
         f"These scores are predictions for {counted(len(ranking), 'workflow')} on "
         f"{counted(len(job.tasks), 'task')}; nothing was run."
     )
-    yield "Trust the order within one framework more than the level, which depends on the executing LLM."
+    yield "Trust the order within one framework more than the level, which depends on your grader."
     if ranking.unfamiliar_tasks:
         yield f"Unlike the training data: {ranking.unfamiliar_tasks:,} of {counted(len(job.tasks), 'task')}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -11,11 +12,14 @@ from numpy.typing import NDArray
 from flowodds.features import hashing, wording
 from flowodds.features.arrays import WorkflowFeatures
 from flowodds.features.facts import Facts, gather_facts
+from flowodds.features.memo import Memo
 from flowodds.features.tasks import TASK_NUMBERS, task_numbers
 from flowodds.features.text import Floats, TextEncoder
 from flowodds.features.views import Texts, encode_groups, view_arrays, view_texts
 from flowodds.tracing import Trace
 from flowodds.workflow import Workflow
+
+_TEMPLATE_SALT = 2 * len(hashing.DIALECTS)
 
 
 class Featurizer:
@@ -28,6 +32,8 @@ class Featurizer:
 
     def __init__(self, text: TextEncoder, code: TextEncoder) -> None:
         self.text, self.code = text, code
+        self._intents = Memo(partial(wording.read_intent, vocabulary=text.words), entries=8192, longest=1000)
+        self._styles = Memo(partial(wording.style, vocabulary=text.words), entries=2048, longest=2000)
 
     def workflows(
         self, workflows: Sequence[Workflow], traces: Sequence[Trace], model: str | None = None
@@ -42,9 +48,12 @@ class Featurizer:
         intents = np.zeros((len(row_of), 2 * self.text.dimension + wording.INTENT_NUMBERS), np.float32)
         intents[[row_of[prompt] for prompt in prompts]] = self.intents(list(prompts))
         code = encode_groups(self.code, [group.code for group in texts])
+        found = zip(workflows, traces, facts, texts, code, rows, strict=True)
         return [
-            self._assemble(trace.dialect, workflow.model or model or "", *rest, prose[own], intents[own[:-2]])
-            for workflow, trace, own, *rest in zip(workflows, traces, rows, facts, texts, code, strict=True)
+            self._assemble(
+                trace.dialect, workflow.model or model or "", own, words, coded, prose[at], intents[at[:-2]]
+            )
+            for workflow, trace, own, words, coded, at in found
         ]
 
     def tasks(self, texts: Sequence[str]) -> Floats:
@@ -53,7 +62,7 @@ class Featurizer:
 
     def intents(self, prompts: Sequence[str]) -> Floats:
         """Per prompt: its negated words and its last sentence, embedded, then its signs of junk."""
-        found = [wording.read_intent(prompt, self.text.words) for prompt in prompts]
+        found = [self._intents[prompt] for prompt in prompts]
         [vectors] = encode_groups(self.text, [[text for intent in found for text in intent[:2]]])
         numbers = np.array([intent.numbers for intent in found], np.float32)
         return np.hstack(
@@ -61,13 +70,28 @@ class Featurizer:
         )
 
     def _assemble(
-        self, dialect: str, model: str, facts: Facts, texts: Texts, code: Floats, prose: Floats, intents: Floats
+        self,
+        dialect: str,
+        model: str,
+        facts: Facts,
+        texts: Texts,
+        code: Floats,
+        prose: Floats,
+        intents: Floats,
     ) -> WorkflowFeatures:
         everything, final = texts.prose[-2:]
-        # A graph has no program in which its other prompts would show.
-        is_graph = dialect == "graph"
-        named = facts.named | wording.layout_facts(final) if is_graph else facts.named
-        ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], everything if is_graph else final)
+        if dialect == "graph":  # it has no program in which its other prompts would show
+            brevity = wording.brevity(everything)
+            named = {
+                name: weight * (brevity if "cue " in name else 1) for name, weight in facts.named.items()
+            }
+            named |= wording.layout_facts(final)
+            # A template's words mean other things than a system prompt's, so they are hashed apart.
+            salt, gain = _TEMPLATE_SALT * wording.is_template(everything), 1.5 * brevity
+            ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], everything, salt, gain)
+        else:
+            named = facts.named
+            ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], final)
         working = _working_steps(facts)
         return WorkflowFeatures(
             **view_arrays(facts, prose, code),
@@ -76,18 +100,20 @@ class Featurizer:
             fact_weights=np.array(list(named.values()), np.float32),
             ngram_ids=ngram_ids,
             ngram_weights=ngram_weights,
-            style=np.array(wording.style(final, self.text.words), np.float32),
+            style=np.array(self._styles[final], np.float32),
             node_intents=intents,
             node_shares=np.array(_step_shares(facts, working), np.float32),
             llms=_llm_shares(facts, working, model),
         )
 
-    def _ngrams(self, dialect: str, program: str, prompt: str) -> tuple[NDArray[np.int32], Floats]:
+    def _ngrams(
+        self, dialect: str, program: str, prompt: str, prompt_salt: int = 0, prompt_gain: float = 1.0
+    ) -> tuple[NDArray[np.int32], Floats]:
         salt = 2 * hashing.DIALECTS.index(dialect)
         in_program = hashing.hash_ngrams(self.code.words.token_ids(program), salt)
-        in_prompt = hashing.hash_ngrams(self.text.words.token_ids(prompt), salt + 1)
+        in_prompt = hashing.hash_ngrams(self.text.words.token_ids(prompt), salt + 1 + prompt_salt)
         weights = np.full(len(in_program) + len(in_prompt), 3 / max(len(in_program), 16) ** 0.5, np.float32)
-        weights[len(in_program) :] = 1.5 / max(len(in_prompt), 16) ** 0.5
+        weights[len(in_program) :] = prompt_gain * 1.5 / max(len(in_prompt), 16) ** 0.5
         return np.concatenate([in_program, in_prompt]), weights
 
 

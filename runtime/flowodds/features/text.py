@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from flowodds.features.memo import Memo
+
 Floats = NDArray[np.float32]
 TOKENIZER_FILE = "tokenizer.json"
-_MAX_CACHED_WORDS = 200_000
-_MAX_CACHED_LENGTH = 64
 _POOLING_CHUNK = 16_384
 
 
@@ -32,24 +32,26 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "replace").decode("utf-8")
 
 
-class WordCache(dict[str, bytes]):
+class WordCache(Memo[bytes]):
     """Token ids by whitespace-separated word. Candidates share most words, so few reach the tokenizer."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
+        super().__init__(self._tokenize, entries=200_000, longest=64)
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
-
-    def __missing__(self, word: str) -> bytes:
-        ids = self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids
-        packed = np.array(ids, np.int32).tobytes()
-        if len(word) <= _MAX_CACHED_LENGTH:
-            if len(self) >= _MAX_CACHED_WORDS:
-                self.clear()
-            self[word] = packed
-        return packed
+        # Several features read the same text, one after another.
+        self._texts = Memo(self._join, entries=4096, longest=6000)
 
     def token_ids(self, text: str) -> NDArray[np.int32]:
+        return self._texts[text]
+
+    def _tokenize(self, word: str) -> bytes:
+        return np.array(
+            self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids, np.int32
+        ).tobytes()
+
+    def _join(self, text: str) -> NDArray[np.int32]:
         return np.frombuffer(b"".join(map(self.__getitem__, text.split())), np.int32)
 
 
@@ -66,6 +68,7 @@ class TokenTable:
         self.dimension = int(rows.shape[1])
         self._rows, self._scales = rows, scales
         self._table = rows * scales[:, None]
+        self._sums = Memo(self._sum, entries=16_384, longest=500)
 
     @classmethod
     def load(cls, folder: Path) -> TokenTable:
@@ -78,10 +81,14 @@ class TokenTable:
         self.words.tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
 
     def encode(self, texts: Sequence[str]) -> Floats:
-        sums = np.zeros((len(texts), self.dimension), np.float32)
-        for row, text in zip(sums, texts, strict=True):
-            ids = self.words.token_ids(text)
-            for start in range(0, len(ids), _POOLING_CHUNK):
-                row += np.add.reduce(self._table.take(ids[start : start + _POOLING_CHUNK], axis=0))
-        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-12))
-        return sums
+        sums = np.frombuffer(b"".join(map(self._sums.__getitem__, texts)), np.float32).reshape(
+            -1, self.dimension
+        )
+        return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-12))
+
+    def _sum(self, text: str) -> bytes:
+        ids = self.words.token_ids(text)
+        total = np.add.reduce(self._table.take(ids[:_POOLING_CHUNK], axis=0))
+        for start in range(_POOLING_CHUNK, len(ids), _POOLING_CHUNK):
+            total += np.add.reduce(self._table.take(ids[start : start + _POOLING_CHUNK], axis=0))
+        return total.tobytes()

@@ -10,11 +10,15 @@ import numpy as np
 
 from flowodds.features.text import WordCache
 
-STYLE_NUMBERS = 26
+STYLE_NUMBERS = 25
 INTENT_NUMBERS = 6
 _READ_CHARACTERS = 4000
 _RARE_TOKEN = 10_000  # vocabularies list tokens by frequency
 _SLOT = re.compile(r"\{[^{}\n]{0,40}\}")
+_NAMED_SLOT = re.compile(r"\{\w+\}")
+_SHORT = 300
+_SHORTEST = 40  # few recorded prompts are shorter, and the trend must not run on to the empty one
+_COUNTED_MARKS = ("\n", "\"'", "?", ":", "<", "*#", ",", ".")
 _NOT_LAYOUT = re.compile(r"[^\n{:?]+")
 _WORD = re.compile(r"\w+")
 _NEGATED = re.compile(r" (?:not|no|never|cannot|without|avoid|\w+n['\u2019]t) ((?:\w+ ?){1,3})")
@@ -54,30 +58,39 @@ def read_intent(prompt: str, vocabulary: WordCache) -> Intent:
     return Intent(" ".join(_NEGATED.findall(f" {lower}")), text[start:] if start else prompt, numbers)
 
 
-def style(prompt: str, vocabulary: WordCache) -> tuple[float, ...]:
-    """Length, layout and signs of misspelling, each on a scale of about 1."""
-    length = log1p(len(prompt))
+def brevity(prompt: str) -> float:
+    """1 for a short prompt, and less for a long one, where any one word or mark matters less."""
+    return _SHORT / max(len(prompt), _SHORT)
+
+
+def is_template(prompt: str) -> bool:
+    return _NAMED_SLOT.search(prompt) is not None
+
+
+def style(prompt: str, vocabulary: WordCache) -> list[float]:
+    """Length, then layout and signs of misspelling. Length is the larger, as it carries over best."""
+    length, scale = log1p(max(len(prompt), _SHORTEST)), brevity(prompt) ** 0.5
+    lengths = [length / 2 - 2.5, *[max(length - knee, 0) for knee in (4.5, 5.5)]]
     prompt = prompt[-_READ_CHARACTERS:]
     tokens, words, ending = vocabulary.token_ids(prompt), prompt.split(), prompt.strip()[-1:]
     count, slots = len(words) or 1, len(_SLOT.findall(prompt))
     # A word that the tokenizer must split is rare or misspelt. Each token takes four bytes.
     split = sum([len(vocabulary[word]) > 4 for word in words if word.isalpha()])
-    return (
-        length / 2 - 2.5,
-        *[max(length - knee, 0) for knee in (4.5, 5.5, 6.5)],
+    details = (
         log1p(split),
         5 * split / count,
         3 * np.count_nonzero(tokens > _RARE_TOKEN) / (len(tokens) or 1),
         2 * len(set(words)) / count - 1.5,
         log1p(slots),
         log1p(len(prompt) - prompt.rfind("}")) / 3 if slots else 0.0,
-        *[log1p(sum(map(prompt.count, marks))) / 2 for marks in ("\n", "\"'", "?", ":", "<", "*#", ",", ".")],
-        *[float(ending == mark) for mark in ":?.}"],
-        float(ending.isalnum()),
-        float(prompt.endswith("\n")),
-        float(prompt.startswith("\n")),
-        float(prompt.lstrip()[:1].islower()),
+        *[log1p(sum(map(prompt.count, marks))) / 2 for marks in _COUNTED_MARKS],
+        *[ending == mark for mark in ":?.}"],
+        ending.isalnum(),
+        prompt.endswith("\n"),
+        prompt.startswith("\n"),
+        prompt.lstrip()[:1].islower(),
     )
+    return [3 * value for value in lengths] + [scale * float(value) for value in details]
 
 
 def layout_facts(prompt: str) -> dict[str, float]:
@@ -92,7 +105,7 @@ def layout_facts(prompt: str) -> dict[str, float]:
         f"layout first {_NOT_LAYOUT.sub('', opening)[:3]!r}",
         f"layout last {_NOT_LAYOUT.sub('', closing)[-4:]!r}",
     )
-    return dict.fromkeys(names, 0.5)
+    return dict.fromkeys(names, 0.3 * brevity(prompt))
 
 
 def _without_slots(prompt: str) -> str:

@@ -62,9 +62,9 @@ class Batch(NamedTuple):
 
 
 class Engine:
-    def __init__(self, folder: Path, device: Device, llms: LlmTable | None = None) -> None:
+    def __init__(self, folder: Path, device: Device, llms: LlmTable) -> None:
         self.manifest = read_manifest(folder)
-        self.device, self.llms = device, llms or LlmTable.load()
+        self.device, self.llms = device, llms
         self._encode_workflows, self._encode_tasks, self._head = (
             device.load(folder / name) for name in GRAPHS
         )

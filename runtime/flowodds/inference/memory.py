@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from flowodds.digest import digest
 from flowodds.features import WorkflowFeatures
-from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.hashing import DIALECTS
+from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.text import Floats
 
 Flags = NDArray[np.bool_]
+_KIND_GAIN = 4  # a unit vector's entries are small beside the numbers
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Memory:
         noise: per dialect, the spread in logits of held-out workflows around their predictions.
         llm_slope: the logits that one unit of ability is worth, in an array of one.
         llm_names, llm_corrections: the LLMs that training met, and how much abler than the table says.
+        kind_hidden, kind_output: two layers, each with its bias last, that tell the kinds of task that
+            training saw from others. Only a model trained on many benchmarks has them.
     """
 
     FILE = "memory.npz"
@@ -42,6 +45,8 @@ class Memory:
     llm_slope: Floats = field(default_factory=lambda: np.zeros(1, np.float32))
     llm_names: NDArray[np.str_] = field(default_factory=lambda: np.zeros(0, str))
     llm_corrections: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    kind_hidden: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    kind_output: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def load(cls, folder: Path) -> Memory:
@@ -67,7 +72,11 @@ class Memory:
         return _far_from(workflow_looks(batch), self.workflow_prototypes)
 
     def unfamiliar_tasks(self, features: Floats) -> Flags:
-        return _far_from(task_looks(features), self.task_prototypes)
+        far = _far_from(task_looks(features), self.task_prototypes)
+        if not len(self.kind_hidden):
+            return far
+        hidden = np.maximum(_layer(kind_inputs(features), self.kind_hidden), 0)
+        return far & (_layer(hidden, self.kind_output)[:, 0] > 0)
 
     def workflow_noise(self, batch: Sequence[WorkflowFeatures], unfamiliar: Flags, spreads: Floats) -> Floats:
         """In logits: the usual error, and the doubt about the ability of each workflow's LLMs."""
@@ -91,6 +100,14 @@ def workflow_looks(batch: Sequence[WorkflowFeatures]) -> Floats:
 
 def task_looks(features: Floats) -> Floats:
     return unit_rows(features[:, :-TASK_NUMBERS])
+
+
+def kind_inputs(features: Floats) -> Floats:
+    return np.hstack([_KIND_GAIN * task_looks(features), features[:, -TASK_NUMBERS:]])
+
+
+def _layer(inputs: Floats, weights: Floats) -> Floats:
+    return np.einsum("ij,jk->ik", inputs, weights[:-1]) + weights[-1]
 
 
 def _far_from(looks: Floats, prototypes: Floats) -> Flags:

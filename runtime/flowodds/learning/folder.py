@@ -47,6 +47,14 @@ def open_folder(folder: Path) -> tuple[Path, Adaptation | None]:
     return folder / MODEL_FOLDER, _read(folder / _LEARNED) if _LEARNED in expected else None
 
 
+def stored_llms(folder: Path) -> dict[str, Any]:
+    """The user's LLM entries that an adapted scorer was saved with. What it learned builds on them."""
+    llms = (_adapted_manifest(folder) or {}).get("llms", {})
+    if not isinstance(llms, dict):
+        raise ModelError(f"{folder / MANIFEST} is damaged: its llms are not a mapping")
+    return llms
+
+
 def require_replaceable(path: str | os.PathLike[str]) -> None:
     """Saving replaces a folder whole, so it must hold nothing but an adapted scorer."""
     if not isinstance(path, str | os.PathLike):
@@ -62,7 +70,11 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
 
 
 def save_folder(
-    path: str | os.PathLike[str], model: Path, loaded: dict[str, Any], adaptation: Adaptation | None
+    path: str | os.PathLike[str],
+    model: Path,
+    loaded: dict[str, Any],
+    adaptation: Adaptation | None,
+    llms: dict[str, Any],
 ) -> None:
     """`loaded` is the manifest that `model` had when the scorer opened it."""
     require_replaceable(path)
@@ -80,6 +92,7 @@ def save_folder(
         manifest = {
             **ADAPTED.header(),
             "outcomes": 0 if adaptation is None else len(adaptation.evidence.score),
+            "llms": llms,
             "sha256": {name: checksum(folder / name) for name in names},
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")

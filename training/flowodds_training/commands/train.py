@@ -10,6 +10,7 @@ import click
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
+from flowodds.features import Featurizer
 from flowodds.inference.folder import MODEL_CARD, locate
 from flowodds.readers import load
 from flowodds_training.card import write_card
@@ -18,6 +19,8 @@ from flowodds_training.commands.job import Job
 from flowodds_training.examples import build_examples
 from flowodds_training.fine_tuning import fine_tuning_recipe, report_on_held_out
 from flowodds_training.fitting import choose_device, fit
+from flowodds_training.liveness import dead_views
+from flowodds_training.model import Model
 from flowodds_training.pretraining import load_encoder_weights, pretrain, save_encoder
 from flowodds_training.storing import load_model, require_replaceable, save_model
 
@@ -47,7 +50,8 @@ def train(job: Job, out: Path, start_folder: Path | None, encoder_file: Path | N
         click.echo(report)
     model = fit(examples, recipe, start=start, encoder=encoder, device=device, checkpoint_folder=checkpoints)
     origin = f"Trained with the {job.preset} preset." if job.preset else "Fine-tuned from an earlier model."
-    gap = save_model(model, featurizer, out, write_card(examples, origin, report))
+    excused = _dead_already(start, featurizer) if start else []
+    gap = save_model(model, featurizer, out, write_card(examples, origin, report), excused=excused)
     shutil.rmtree(checkpoints, ignore_errors=True)
     _announce(out, gap)
 
@@ -69,7 +73,16 @@ def export(folder: Path, out: Path) -> None:
     model, featurizer = load_model(folder)
     card = (folder / MODEL_CARD).read_text("utf-8") if (folder / MODEL_CARD).is_file() else ""
     click.echo("Exporting to ONNX and checking the result, which takes about a minute.", err=True)
-    _announce(out, save_model(model, featurizer, out, card))
+    _announce(out, save_model(model, featurizer, out, card, excused=_dead_already(model, featurizer)))
+
+
+def _dead_already(model: Model, featurizer: Featurizer) -> list[str]:
+    """Models of version 0.1 have dead views, and must still open."""
+    if dead := dead_views(model.network, featurizer):
+        click.echo(
+            f"Warning: this model ignores its {', '.join(dead)}; the shipped one reads them.", err=True
+        )
+    return dead
 
 
 def _checkpoint_folder(out: Path) -> Path:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from flowodds.features.design import Design
 from flowodds.features.facts import WORKFLOW_NUMBERS
+from flowodds.features.hashing import CONTEXT_SIZE, DIALECTS, FACT_BUCKETS, NGRAM_BUCKETS
 from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.wording import STYLE_NUMBERS
-from flowodds.features.hashing import CONTEXT_SIZE, DIALECTS, FACT_BUCKETS, NGRAM_BUCKETS
 from flowodds_training.network.member import Inputs, Member, bag
 from flowodds_training.network.screen import Screen
 from flowodds_training.recipe import Recipe

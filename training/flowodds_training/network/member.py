@@ -11,15 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowodds.features.facts import NODE_NUMBERS, WORKFLOW_NUMBERS
+from flowodds.features.hashing import FACT_BUCKETS
 from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.wording import STYLE_NUMBERS
-from flowodds.features.hashing import FACT_BUCKETS
 from flowodds_training.network.backbones import GraphStack
 from flowodds_training.recipe import Recipe
 
 Inputs = Mapping[str, Tensor]
 VIEW_INPUTS = {"code": "code", "prompt": "prompts", "final": "final_prompt"}
 _FACT_WIDTH = 16
+_TEXT_GAIN = 3.0
 _VIEW_DROPOUT = 0.5
 _VIEW_SCORER_WIDTH = 64
 
@@ -35,6 +36,11 @@ def mlp(inputs: int, outputs: int, recipe: Recipe) -> nn.Sequential:
 def unit(vectors: Tensor) -> Tensor:
     # A clamp, because the ONNX optimiser removes the addition of a tiny constant.
     return vectors / vectors.square().sum(-1, keepdim=True).clamp(min=1e-8).sqrt()
+
+
+def _text_gain(recipe: Recipe) -> float:
+    """A unit vector's entries are so small that the traced numbers beside them would drown them."""
+    return _TEXT_GAIN if recipe.features > 1 and recipe.offsets else 1.0
 
 
 def bag(table: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
@@ -80,7 +86,7 @@ class GraphView(nn.Module):
         mask, numbers = inputs["node_mask"], inputs["node_numbers"]
         views = []
         for name in self.recipe.node_views:
-            nodes = inputs[f"node_{name}"]
+            nodes = inputs[f"node_{name}"] * _text_gain(self.recipe)
             nodes = torch.cat([nodes, numbers], -1) if self.recipe.facts else nodes
             views.append((self.prose if name == "prompts" else self.code)(nodes, inputs["adjacency"]))
         nodes = views[0]
@@ -117,7 +123,7 @@ class WorkflowEncoder(nn.Module):
         view = self.views[name]
         if name == "graph":
             return view(inputs)
-        text = inputs[VIEW_INPUTS[name]]
+        text = inputs[VIEW_INPUTS[name]] * _text_gain(self.recipe)
         return unit(view(torch.cat([text, inputs["style"]], -1) if name == "final" else text))
 
 

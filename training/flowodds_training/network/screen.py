@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from flowodds.features.tasks import TASK_NUMBERS
 from flowodds.features.wording import INTENT_NUMBERS
 
-PURPOSES = 12
-_HIDDEN = 96
+PURPOSES = ("general", "useless", "elsewhere", "sentiment", "translation", "summarising", "sql")
+_IN_ANY_STEP = 3
+_HIDDEN = 128
 _DROPOUT = 0.3
 _TEXT_GAIN = 4.0  # a unit vector's entries are small beside the numbers
-_PENALTY = 5.0  # logits: a workflow that would solve 90% then solves 6%
+_PENALTY = 4.0  # logits: a workflow that would solve 90% then solves 14%
 _SHARPNESS = 2.0  # a faint doubt should not reorder sound prompts
 
 
@@ -26,21 +27,26 @@ def _reader(inputs: int, outputs: int) -> nn.Sequential:
     )
 
 
+def in_place(purposes: Tensor, answers: Tensor) -> Tensor:
+    """A step that only feeds another may translate or summarise. `answers` is the odds that it does not."""
+    return torch.cat([purposes[..., :_IN_ANY_STEP], purposes[..., _IN_ANY_STEP:] * answers], -1)
+
+
 class Screen(nn.Module):
-    """A prompt has shares in a few learned purposes, and each purpose misses a task or does not.
+    """A prompt has shares in a few purposes, and each purpose misses a task or does not.
 
     The two meet in a dot product, so prompts and tasks are still encoded apart.
     """
 
     def __init__(self, text_size: int) -> None:
         super().__init__()
-        self.prompt_reader = _reader(3 * text_size + INTENT_NUMBERS + 1, PURPOSES)
-        self.task_reader = _reader(text_size + TASK_NUMBERS, PURPOSES + 1)
+        self.prompt_reader = _reader(3 * text_size + INTENT_NUMBERS, len(PURPOSES))
+        self.task_reader = _reader(text_size + TASK_NUMBERS, len(PURPOSES) + 1)
 
-    def read_prompts(self, prompts: Tensor, intents: Tensor, answers: Tensor) -> Tensor:
-        """Logits of each purpose. `answers` is the odds that the step gives the answer."""
+    def read_prompts(self, prompts: Tensor, intents: Tensor) -> Tensor:
+        """Logits of each purpose."""
         texts = torch.cat([prompts, intents[..., :-INTENT_NUMBERS]], -1) * _TEXT_GAIN
-        return self.prompt_reader(torch.cat([texts, intents[..., -INTENT_NUMBERS:], answers], -1))
+        return self.prompt_reader(torch.cat([texts, intents[..., -INTENT_NUMBERS:]], -1))
 
     def read_tasks(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Logits that each purpose misses the task, and that the task is beyond any workflow."""
@@ -48,8 +54,8 @@ class Screen(nn.Module):
         return logits[..., :-1], logits[..., -1:]
 
     def encode_workflows(self, prompts: Tensor, intents: Tensor, answers: Tensor, shares: Tensor) -> Tensor:
-        purposes = (_SHARPNESS * self.read_prompts(prompts, intents, answers)).softmax(-1)
-        return (purposes * shares[..., None]).sum(1)
+        purposes = (_SHARPNESS * self.read_prompts(prompts, intents)).softmax(-1)
+        return (in_place(purposes, answers) * shares[..., None]).sum(1)
 
     def encode_tasks(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """What each purpose adds to a pair's logit, and what the task itself adds."""

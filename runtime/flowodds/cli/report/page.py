@@ -49,7 +49,7 @@ def _introduction(ranking: Ranking, job: Job, refused: int) -> Iterator[str]:
     yield f'<p class="quiet">{scope}{model}.</p>'
     yield (
         '<p class="notice">These scores are predictions; nothing was run. Trust the order within one '
-        "framework more than the level, which depends on the executing LLM, and measure the leaders before "
+        "framework more than the level, which depends on your grader, and measure the leaders before "
         "choosing one.</p>"
     )
     if ranking.unfamiliar_tasks:

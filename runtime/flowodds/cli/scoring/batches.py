@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowodds.escaping import json_line
 from flowodds.findings import Finding
+from flowodds.inference.llms.overrides import Overrides
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
@@ -42,11 +43,12 @@ class Job:
     model: str | None = None
     scorer_path: str | None = None
     device: str = "auto"
+    llms: Overrides | None = None
 
     def load_scorer(self) -> Scorer:
         from flowodds.scorer import Scorer
 
-        return Scorer.load(self.scorer_path, device=self.device, threads=1)
+        return Scorer.load(self.scorer_path, device=self.device, threads=1, llms=self.llms)
 
     def score(self, scorer: Scorer, batch: Batch) -> BatchResult:
         prediction = scorer.predict(batch, self.tasks, model=self.model)
