@@ -66,7 +66,10 @@ def invalid_prompts(dataset: Dataset) -> set[str]:
         outcome.workflow_id
         for outcome in dataset.outcomes
         if (extra := outcome.extra)
-        and (extra.get("valid_paraphrase") == "0" or extra.get("kind", "clean") not in ("clean", "back-translation"))
+        and (
+            extra.get("valid_paraphrase") == "0"
+            or extra.get("kind", "clean") not in ("clean", "back-translation")
+        )
     }
 
 
@@ -82,7 +85,9 @@ def find_pools(examples: Examples, invalid: Collection[str]) -> list[Pool]:
         keep &= ~np.isnan(labels).all(axis=1)
         if keep.any():
             valid = np.array([workflow.id not in invalid for workflow in workflows])
-            pools.append(Pool(run, rows[keep], examples.row_workflow[rows[keep]], tasks, labels[keep], valid[keep]))
+            pools.append(
+                Pool(run, rows[keep], examples.row_workflow[rows[keep]], tasks, labels[keep], valid[keep])
+            )
     return pools
 
 

@@ -30,20 +30,28 @@ def predict_scores(model: Model, examples: Examples, pools: Sequence[Pool]) -> l
 
 
 def predict_ease(model: Model, examples: Examples, pools: Sequence[Pool]) -> list[np.ndarray]:
-    grids = predict_grids(model, examples, [(pool.workflows[:_WORKFLOWS_PER_TASK], pool.tasks) for pool in pools])
+    grids = predict_grids(
+        model, examples, [(pool.workflows[:_WORKFLOWS_PER_TASK], pool.tasks) for pool in pools]
+    )
     return [grid.mean(axis=0, dtype=float) for grid in grids]
 
 
-def predict_grids(model: Model, examples: Examples, grids: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+def predict_grids(
+    model: Model, examples: Examples, grids: list[tuple[np.ndarray, np.ndarray]]
+) -> list[np.ndarray]:
     if not grids:
         return []
     workflows = np.concatenate([np.repeat(own, len(tasks)) for own, tasks in grids])
     odds = model.odds(examples, workflows, np.concatenate([np.tile(tasks, len(own)) for own, tasks in grids]))
     ends = np.cumsum([len(own) * len(tasks) for own, tasks in grids])
-    return [part.reshape(len(own), -1) for part, (own, _) in zip(np.split(odds, ends[:-1]), grids, strict=True)]
+    return [
+        part.reshape(len(own), -1) for part, (own, _) in zip(np.split(odds, ends[:-1]), grids, strict=True)
+    ]
 
 
-def ranking(pools: Iterable[Pool], predictions: Iterable[np.ndarray], *, valid_only: bool = False) -> list[Result]:
+def ranking(
+    pools: Iterable[Pool], predictions: Iterable[np.ndarray], *, valid_only: bool = False
+) -> list[Result]:
     results = []
     for pool, predicted in zip(pools, predictions, strict=True):
         keep = pool.valid if valid_only else slice(None)
@@ -99,12 +107,17 @@ def with_shuffled_text(examples: Examples, pools: Iterable[Pool], seed: int = 0)
             donor, steps = examples.features[other], len(features[own].node_prompts)
             picked = random.integers(len(donor.node_prompts), size=steps)
             texts = {name: getattr(donor, name) for name in ("code", "prompts", "final_prompt", "style")}
-            texts |= {name: getattr(donor, name)[picked] for name in ("node_prompts", "node_operators", "node_calls")}
+            texts |= {
+                name: getattr(donor, name)[picked]
+                for name in ("node_prompts", "node_operators", "node_calls")
+            }
             features[own] = features[own]._replace(**texts)
     return replace(examples, features=features)
 
 
-def mean_over_sets(results: Iterable[Result], sets: Collection[str] | None, folds: Collection[int]) -> Estimate:
+def mean_over_sets(
+    results: Iterable[Result], sets: Collection[str] | None, folds: Collection[int]
+) -> Estimate:
     """The interval resamples whole families within each set, since a family's runs share their candidates."""
     by_set: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for pool, value in results:
