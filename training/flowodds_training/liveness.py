@@ -15,7 +15,7 @@ from flowodds_training.network.member import VIEW_INPUTS, unit
 from flowodds_training.recipe import Recipe
 from flowodds_training.samples import task_inputs, tensors, unseen_cases, workflow_inputs
 
-# In logits. Trained views move them by a tenth or more, and erased ones by a hundred-thousandth.
+# In logits. The faintest trained views move them by thousandths, and erased ones by a hundred-thousandth.
 LEAST_EFFECT = 2e-4
 _TASKS = 5
 
