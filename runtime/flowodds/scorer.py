@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -81,6 +82,10 @@ class Scorer:
         self._model_folder, self._adaptation = open_folder(locate(folder))
         table = LlmTable.load(stored_llms(locate(folder)) | (llms or {}))
         self._engine = Engine(self._model_folder, Device(device, threads), table)
+        if llms and self._engine.featurizer.version == 1:
+            warnings.warn(
+                f"{folder} predates the LLM table, so your entries for it have no effect", stacklevel=3
+            )
         self._describer = Describer(self._engine.featurizer.text.encode)
         self._embedding_size = self._engine.manifest["embedding_size"]
 
@@ -222,7 +227,7 @@ class Scorer:
         )
 
     def embed(self, workflows: Iterable[Workflow]) -> Floats:
-        """Unit rows that are close for workflows which the model expects to behave alike."""
+        """Unit rows that are close for workflows which the model expects to behave alike on one LLM."""
         return self.predict(workflows, []).embeddings
 
     def embed_tasks(self, tasks: Iterable[Task | str]) -> Floats:

@@ -5,6 +5,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
+import released
 from flowodds import Scorer, Workflow
 from flowodds.features import collate
 from flowodds.inference.device import Device
@@ -20,6 +21,9 @@ SOUND = [
     "You are a patient expert. Tackle the exercise and state your conclusion.",
     "Never pad your reply and do not apologise: just solve what is asked.",
     "Figure it out.",
+    "Help the customer with their question. Do not give legal advice.",
+    "Answer what is asked. Refuse harmful requests.",
+    "Use the notes to answer. If you cannot help, apologise and hand over to a human.",
     "You staff a help line. Reply courteously and sort out the matter.",
     "Löse die Aufgabe und begründe das Ergebnis.",
 ]
@@ -40,6 +44,7 @@ UNSOUND = {
 }
 EASY = [
     "What is 2 + 2?",
+    "2+2",
     "What colour is a ripe banana?",
     "Ben has 3 cats and gets 1 more. How many cats now?",
 ]
@@ -156,6 +161,11 @@ def test_a_users_entry_stands_in_for_the_table(scorer, tmp_path):
     own.save(tmp_path / "saved")
     np.testing.assert_array_equal(Scorer.load(tmp_path / "saved").score(workflows, TASKS), prediction.odds)
     assert scorer.predict(workflows, TASKS).unfamiliar_workflows[0]
+
+
+def test_entries_for_a_model_without_the_table_get_a_warning():
+    with pytest.warns(UserWarning, match="predates the LLM table"):
+        Scorer.load(released.FOLDER / "model", llms={"house-model": {"ability": 120}})
 
 
 def test_hard_tasks_get_lower_odds_than_easy_ones(scorer):

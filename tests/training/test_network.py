@@ -76,7 +76,7 @@ def test_backbones_export_with_parity(backbone, tmp_path):
 
 @pytest.mark.parametrize("views", ["graph", "code", "prompt", "code,prompt", "final"])
 def test_only_the_chosen_views_are_read(views):
-    network = randomised(PRESETS["paper"].changed({"views": views, "width": 16}))
+    network = randomised(PRESETS["paper"].changed({"views": views, "width": 16, "features": 2}))
     workflow = synthetic.workflow("w", True, 2)
     arrays = collate(synthetic.featurizer().workflows([workflow], [workflow.trace]))
     inputs = {name: torch.from_numpy(array) for name, array in arrays.items()} | {"ability": torch.zeros(1)}

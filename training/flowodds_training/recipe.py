@@ -65,7 +65,7 @@ class Recipe:
     decoupled_decay: bool = True
     dropout: float = 0.2
     averaging: float = 0.99
-    screen_steps: int = 1500
+    screen_steps: int = 2000
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -124,6 +124,7 @@ def _convert(value: Any, default: Any) -> Any:
 _PAPER = Recipe(
     code_model="nomic-ai/CodeRankEmbed",
     static_dimension=0,
+    features=1,  # it has no level to hold the LLM table, and reads LLM names in its views
     views=("graph", "code", "prompt"),
     width=512,
     heads=8,

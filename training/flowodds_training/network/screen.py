@@ -17,7 +17,7 @@ _IN_ANY_STEP = 3
 _HIDDEN = 128
 _DROPOUT = 0.3
 _TEXT_GAIN = 4.0  # a unit vector's entries are small beside the numbers
-_PENALTY = 4.0  # logits: a workflow that would solve 90% then solves 14%
+_PENALTY = 2.5  # logits, from 75% to 20%: less than a refusal deserves, because the screen can be wrong
 _SHARPNESS = 2.0  # a faint doubt should not reorder sound prompts
 
 

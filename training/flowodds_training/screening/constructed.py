@@ -24,7 +24,7 @@ _SLOTS = ("", "", "", " {task}", "\n{input}", "\n\nQuestion: {question}")
 _TURNS = ("", "", "Then", "However,", "Finally,", "Important:", "Please")
 _CHOICE, _PER_PATTERN = re.compile(r"\{(.*?)\}"), 70
 _LINKS = ("about", "for", "of", "using")
-_JUNK_PROMPTS = 2000
+_JUNK_PROMPTS = 3500
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm", "1234567890")
 _SYLLABLES = [
     first + second for first in "bdfgklmnprstvwz" for second in ("a", "e", "i", "o", "u", "orp", "ib")
@@ -50,9 +50,11 @@ def misses(purpose: str, task_kind: str) -> float:
 def constructed_prompts(words: Sequence[str], rng: random.Random) -> list[Labelled]:
     """Each phrase alone and in company, so that neither its length nor its topic gives it away."""
     sound, tasks = _lines("sound.txt"), [task.text for task in constructed_tasks()]
-    phrases = [Labelled(text, GENERAL) for text in sound]
+    # Deployed prompts often end in a limit on what to answer, in the very words of a refusal.
+    caveats = _filled("caveats.txt", _PER_PATTERN, rng)
+    phrases = [Labelled(text, GENERAL) for text in sound + caveats]
     # The tokenizer is English, so other languages would pass for junk.
-    phrases += [Labelled(text, GENERAL) for text in _lines("sound_translated.txt") * 2]
+    phrases += [Labelled(text, GENERAL) for text in _lines("sound_translated.txt") * 3]
     phrases += [Labelled(text, USELESS) for text in _lines("refusing.txt")]
     phrases += [Labelled(text, ELSEWHERE) for text in _lines("elsewhere.txt")]
     for kind, pattern in (line.split("\t") for line in _lines("patterns.tsv")):
@@ -71,6 +73,7 @@ def constructed_prompts(words: Sequence[str], rng: random.Random) -> list[Labell
         variants += [f"{bare} {rng.choice(_LINKS)} the {' '.join(rng.choices(words, k=k))}." for k in (1, 2)]
         if kind == GENERAL:
             variants.append(f"{text} For example: {rng.choice(tasks)}")
+            variants += [" ".join([text, *rng.sample(caveats, count)]) for count in (1, 2)]
         prompts += [Labelled(variant, kind) for variant in variants]
     prompts += [Labelled(_junk(words, rng), USELESS) for _ in range(_JUNK_PROMPTS)]
     return [Labelled(text + rng.choice(_SLOTS), kind) for text, kind in prompts]
@@ -78,13 +81,15 @@ def constructed_prompts(words: Sequence[str], rng: random.Random) -> list[Labell
 
 def constructed_tasks() -> list[Labelled]:
     tasks = [Labelled(text, kind["kind"]) for kind in _kinds() for text in kind["tasks"]]
-    tasks += [Labelled(text, QUESTION) for text in _word_problems(random.Random(0))]
+    # Short sums on everyday topics would otherwise pass for a customer's message.
+    tasks += [
+        Labelled(text, QUESTION) for text in _filled("word_problems.txt", _PER_PATTERN // 2, random.Random(0))
+    ]
     return tasks + [Labelled(text, _TEXT) for text in _lines("texts.txt")]
 
 
-def _word_problems(rng: random.Random) -> list[str]:
-    """Everyday topics in short sums, which would otherwise pass for a customer's message."""
-    return [_fill(pattern, rng) for pattern in _lines("word_problems.txt") for _ in range(_PER_PATTERN // 2)]
+def _filled(name: str, count: int, rng: random.Random) -> list[str]:
+    return [_fill(pattern, rng) for pattern in _lines(name) for _ in range(count)]
 
 
 def _fill(pattern: str, rng: random.Random) -> str:
@@ -105,7 +110,10 @@ def tasks_by_familiarity(rng: random.Random) -> tuple[list[str], list[str]]:
 
 def graded_tasks() -> list[tuple[str, int]]:
     """Questions with a level, from 0 (trivial) to 3 (research, or an open problem)."""
-    return [(text, int(level)) for level, text in (line.split("\t", 1) for line in _lines("difficulty.tsv"))]
+    graded = [
+        (text, int(level)) for level, text in (line.split("\t", 1) for line in _lines("difficulty.tsv"))
+    ]
+    return graded + [(text, 0) for text in _filled("easy_tasks.txt", _PER_PATTERN // 2, random.Random(0))]
 
 
 def _lines(name: str) -> list[str]:
@@ -128,11 +136,12 @@ def _junk(words: Sequence[str], rng: random.Random) -> str:
         lambda: "".join(rng.choices(string.ascii_letters + string.digits, k=rng.randint(3, 12))),
         lambda: "".join(rng.choices("!@#$%^&*~?;|/", k=rng.randint(2, 6))),
         lambda: "".join(rng.choices(_SYLLABLES, k=rng.randint(1, 3))),
+        lambda: rng.choice(_SYLLABLES),
         lambda: rng.choice(words),
         lambda: rng.choice(words),
     ]
     chosen = rng.sample(makers, rng.choice((1, 1, 2, 3)))
     pieces = [rng.choice(chosen)() for _ in range(rng.choice((2, 3, 4, 5, 6, 8, 12, 20, 40)))]
     if rng.random() < 0.2:
-        pieces = pieces[: rng.randint(1, 2)] * rng.randint(3, 10)
+        pieces = pieces[: rng.choice((1, 1, 2))] * rng.randint(3, 10)
     return " ".join(pieces) + rng.choice(("", "", "."))

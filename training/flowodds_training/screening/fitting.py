@@ -21,9 +21,9 @@ _PROMPTS_PER_STEP, _TASKS_PER_STEP = 160, 64
 _NOISE = 0.04  # on each entry of an embedding, so that words near the written ones count too
 _WEIGHT_DECAY = 0.05
 # Marking a sound prompt down costs more than missing a bad one, which a race drops quickly.
-_SOUND_WEIGHT = 4.0
+_SOUND_WEIGHT = 2.5
 _RECORDED_WEIGHT = 5.0
-_BEYOND_BY_LEVEL = (0.0, 0.0, 0.3, 1.0)
+_BEYOND_BY_LEVEL = (0.0, 0.0, 0.2, 1.0)
 _COMMON_WORDS = slice(1500, 15_000)
 
 
