@@ -18,7 +18,7 @@ _BUILT_IN = {
     "score": "flowodds.cli.score:score",
     "check": "flowodds.cli.check:check",
     "import": "flowodds.cli.import_:import_",
-    "replay": "flowodds.racing.cli:replay",
+    "replay": "flowodds.cli.replay:replay",
 }
 _EXTRA_BY_PACKAGE = {"flowodds_training": "train", "flowodds_search": "search"}
 _EXIT_BROKEN_PIPE = 141
