@@ -13,6 +13,19 @@ class LimitError(InputError):
     """One candidate or task is past a documented size limit."""
 
 
+class StorageError(FlowoddsError, OSError):
+    """A file could not be written, as on a full disk.
+
+    Attributes:
+        result: when a race's journal failed, the standings with every outcome, stored or not.
+    """
+
+    result: object = None
+
+    def __str__(self) -> str:
+        return f"{self.filename}: {self.strerror}"
+
+
 class ModelError(FlowoddsError, ValueError):
     """A model folder is missing, damaged or from a newer release."""
 

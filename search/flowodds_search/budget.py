@@ -9,7 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flowodds.errors import InputError
+from flowodds.racing.budget import Budget
 from flowodds_search.errors import CapReached
+
+_UNITS = ("calls", "tokens", "dollars")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,7 @@ class Caps:
     prices: Mapping[str, Price] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        amounts = {f"the cap on {unit}": getattr(self, unit) for unit in ("calls", "tokens", "dollars")}
+        amounts = {f"the cap on {unit}": getattr(self, unit) for unit in _UNITS}
         for model, (input_price, output_price) in self.prices.items():
             amounts |= {
                 f"the input price of {model}": input_price,
@@ -68,35 +71,45 @@ class Caps:
         return Usage(1, input_tokens + output_tokens, dollars)
 
 
-class Budget:
-    """Thread-safe accounting against `Caps`. Only `share` of each cap is open at a time."""
+class Spending:
+    """A `Budget` for each unit of `Caps`, shared by threads. Only `share` of each cap is open at a time."""
 
     def __init__(self, caps: Caps, spent: Usage) -> None:
         self.caps = caps
-        self.spent = spent
         self.share = 1.0
-        self._reserved = Usage()
+        limits = {unit: getattr(caps, unit) for unit in _UNITS}
+        self._budgets = {
+            unit: Budget(math.inf if limit is None else limit, getattr(spent, unit))
+            for unit, limit in limits.items()
+        }
         self._settled = threading.Condition()
+
+    @property
+    def spent(self) -> Usage:
+        with self._settled:
+            calls, tokens, dollars = (budget.spent for budget in self._budgets.values())
+        return Usage(int(calls), int(tokens), float(dollars))
 
     def reserve(self, worst_case: Usage) -> None:
         """Wait for requests in flight before refusing, since they usually cost less than they reserved."""
         with self._settled:
-            while unit := self._exceeded(self.spent + self._reserved + worst_case):
-                if not self._reserved.calls:
-                    raise CapReached(self._describe(unit))
+            while short := self._short_of(worst_case):
+                if not self._budgets[short].has_reservations:
+                    raise CapReached(self._describe(short))
                 self._settled.wait()
-            self._reserved += worst_case
+            for unit, budget in self._budgets.items():
+                budget.reserve(getattr(worst_case, unit))
 
     def settle(self, worst_case: Usage, actual: Usage) -> None:
         with self._settled:
-            self._reserved -= worst_case
-            self.spent += actual
+            for unit, budget in self._budgets.items():
+                budget.release(getattr(worst_case, unit))
+                budget.pay(getattr(actual, unit))
             self._settled.notify_all()
 
-    def _exceeded(self, usage: Usage) -> str | None:
-        for unit in ("calls", "tokens", "dollars"):
-            cap = getattr(self.caps, unit)
-            if cap is not None and getattr(usage, unit) > cap * self.share:
+    def _short_of(self, usage: Usage) -> str | None:
+        for unit, budget in self._budgets.items():
+            if getattr(usage, unit) > budget.room(budget.limit * self.share):
                 return unit
         return None
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import random
 import threading
 from dataclasses import dataclass
 
-from flowodds_search.budget import Budget, Usage
+from flowodds.racing.outages import backoff_seconds
+from flowodds_search.budget import Spending, Usage
 from flowodds_search.chat import AttemptFailed, Chat, Reply, Request
 from flowodds_search.errors import Outage, SearchStopped, Unanswered
 from flowodds_search.receipts import PaidReply, Receipts
@@ -24,13 +24,12 @@ class LLM:
 
 
 class Caller:
-    def __init__(self, budget: Budget, receipts: Receipts, retries: int, backoff: float) -> None:
+    def __init__(self, budget: Spending, receipts: Receipts, retries: int, backoff: float) -> None:
         self.last_failure: str | None = None
         self._budget, self._receipts = budget, receipts
         self._retries, self._backoff = retries, backoff
         self._halted = threading.Event()
         self._halt_cause = SearchStopped()
-        self._jitter = random.Random()
 
     def halt(self, cause: SearchStopped) -> None:
         """Refuse all further requests. Those in flight finish, and are journaled."""
@@ -73,7 +72,7 @@ class Caller:
                     self.halt(SearchStopped(f"{message}; it asks for a wait of {failure.retry_after:.0f} s"))
                 elif attempts > self._retries:
                     raise Outage(f"{message} (attempts: {attempts})") from None
-                pause = min(self._backoff * 2 ** (attempts - 1), 30) * self._jitter.uniform(0.75, 1)
+                pause = backoff_seconds(self._backoff, attempts)
                 self._halted.wait(pause if failure.retry_after is None else failure.retry_after)
 
     def _attempt(self, endpoint: Chat, request: Request, key: str) -> PaidReply:

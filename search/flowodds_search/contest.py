@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from flowodds import Race, Task
-from flowodds.racing import Prior
+from flowodds.racing import Prior, Trial
+from flowodds.racing.driver import Driver, Goal
 from flowodds_search.errors import Outage
 
 # Runs each (candidate, task, repeat) and gives its score, or None after an outage.
@@ -92,17 +93,14 @@ class RacedEvaluation:
         # The session decides when outages end a search.
         self._race.retry()
         self._race.extend(budget)
-        among = None if only is None else [only]
-        while budget > 0 and (trials := self._race.ask_batch(min(self._batch, budget), among=among)):
-            budget -= len(trials)
-            self._known.update((trial.candidate_index, trial.task_index, trial.repeat) for trial in trials)
-            untold = list(trials)
-            try:
-                for score in self._measure([(trial.candidate, trial.task, trial.repeat) for trial in trials]):
-                    self._race.tell(untold.pop(0), Outage() if score is None else score)
-            finally:
-                for trial in untold:
-                    self._race.cancel(trial)
+        goal = Goal(None if only is None else [only], trials=budget)
+        # Each request has backed off already. Lockstep lets a resumed search retrace its steps.
+        Driver(self._race, goal, workers=self._batch, backoff=0, lockstep=True).run_batches(self._run_batch)
+
+    def _run_batch(self, trials: list[Trial]) -> Iterator[float | Outage]:
+        self._known.update((trial.candidate_index, trial.task_index, trial.repeat) for trial in trials)
+        for score in self._measure([(trial.candidate, trial.task, trial.repeat) for trial in trials]):
+            yield Outage() if score is None else score
 
     def standings(self) -> list[Standing]:
         return [Standing(estimate.mean, estimate.measurements) for estimate in self._race.result().estimates]

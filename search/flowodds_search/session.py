@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, Protocol, Self
 from flowodds import Task, Workflow
 from flowodds.digest import digest
 from flowodds.errors import InputError
-from flowodds_search.budget import Budget, Caps, Usage
+from flowodds.racing.outages import Failure, Streak
+from flowodds_search.budget import Caps, Spending, Usage
 from flowodds_search.caller import LLM, Caller
 from flowodds_search.chat import Message, Request
 from flowodds_search.errors import CapReached, Interrupted, Outage, SearchStopped, Unanswered, WorkflowFailure
@@ -127,12 +128,13 @@ class Session:
         self.sandbox = sandbox or Sandbox()
         self.concurrency, self.report = concurrency, report
         self.receipts = Receipts(journal)
-        self.budget = Budget(caps, self.receipts.spent_before)
+        self.budget = Spending(caps, self.receipts.spent_before)
         self.caller = Caller(self.budget, self.receipts, retries, backoff)
         self.progress = Usage()
         self.unmeasured = 0
         self._used: set[str] = set()
         self._failing: list[tuple[_Work, Outage]] = []
+        self._streak: Streak[str] = Streak()
         self._next_report = time.monotonic() + _REPORT_SECONDS
         self._pool = ThreadPoolExecutor(concurrency, "flowodds")
 
@@ -269,7 +271,8 @@ class Session:
         except Outage as outage:
             self.unmeasured += 1
             self._failing.append((item, outage))
-            if self._is_down():
+            self._streak.add(item.workflow, item.task, self._kind_of(outage))
+            if self._streak.service_down:
                 raise SearchStopped(f"requests keep failing: {outage}") from None
             return None
         if result is None:
@@ -282,14 +285,11 @@ class Session:
         if result.usage.calls and not replayed:
             for failed, cause in self._failing:
                 self.receipts.gap(failed.key, str(cause))
-            self._failing.clear()
+            self._failing, self._streak = [], Streak()
         return result
 
-    def _is_down(self) -> bool:
-        """Whether the failures since the last reply are too many to blame on one workflow or one task."""
-        lost = sum(not isinstance(cause, Unanswered) for _, cause in self._failing)
-        workflows = {item.workflow for item, _ in self._failing}
-        tasks = {item.task for item, _ in self._failing}
-        return (
-            lost >= 3 or min(len(workflows), len(tasks)) >= 4 or (not self._used and len(self._failing) >= 8)
-        )
+    def _kind_of(self, outage: Outage) -> Failure:
+        if not isinstance(outage, Unanswered):
+            return "retried"
+        # Until one run has worked, a refusal is no sign that the endpoint answers anything.
+        return "refused" if self._used else "plain"

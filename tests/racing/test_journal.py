@@ -14,7 +14,8 @@ from flowodds import Race, Task, Workflow, race
 from flowodds.errors import InputError
 from flowodds.racing import OutageError
 from flowodds.readers import load_dataset
-from flowodds.storage.journal import Journal, identify, is_journal, journal_dataset
+from flowodds.storage.identity import identify
+from flowodds.storage.journal import Journal, is_journal, journal_dataset
 from flowodds.storage.log import DurableLog, read_log
 from flowodds.storage.versions import Format
 from racing.simulated import clear_field, spread_field
@@ -212,7 +213,7 @@ HEADER = json.dumps({"format": "flowodds-journal", "version": 1})
     [
         ("my notes", "some other file"),
         ('{"id": "w1", "nodes": []}\n', "some other file"),
-        ('{"format": "flowodds-journal", "version": 2}\n', "newer flowodds"),
+        ('{"format": "flowodds-journal", "version": 3}\n', "newer flowodds"),
         (HEADER + '\n{"type": "outc\n{"type": "note"}\n', "line 2 is damaged"),
         (
             HEADER + '\n{"type": "outcome", "candidate": "a", "task": "b", "run": "r", "score": 7}\n',

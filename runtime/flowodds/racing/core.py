@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
 import threading
 import warnings
@@ -12,16 +11,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowodds.errors import InputError
+from flowodds.errors import InputError, StorageError
+from flowodds.outcome import Outcome
 from flowodds.racing.allocation import Allocator, Situation
-from flowodds.racing.ledger import Budget, Memory, require_amount
+from flowodds.racing.arguments import (
+    require_amount,
+    require_confidence,
+    require_index,
+    require_list,
+    require_positive,
+    require_timeout,
+)
+from flowodds.racing.budget import Budget
+from flowodds.racing.expenses import Expenses, frontier
+from flowodds.racing.memory import Memory
+from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SUSPECT_SERVICE
+from flowodds.racing.predictor import Predictor, require_predictor
 from flowodds.racing.prior import Prior, check_prior, predict_prior
-from flowodds.racing.records import CandidateCrash, RaceResult, StopReason, Trial
+from flowodds.racing.reading import Reading, read
+from flowodds.racing.records import Estimate, RaceResult, StopReason, Trial
 from flowodds.racing.standings import Standings
 from flowodds.storage.journal import Journal
-
-# Sums of prices such as 0.1 pick up rounding errors, which must not cost the last evaluation.
-ROUNDING = 1e-12
 
 
 class AskTell:
@@ -33,7 +43,7 @@ class AskTell:
         tasks: Iterable[Any],
         *,
         budget: float,
-        scorer: Any = None,
+        scorer: Predictor | None = None,
         seed: int = 0,
         top: int = 1,
         confidence: float | None = None,
@@ -44,40 +54,41 @@ class AskTell:
         prior: Prior | None = None,
         journal: Journal | str | os.PathLike[str] | None = None,
         name: str = "race",
+        timeout: float | None = None,
+        backoff: float = FIRST_PAUSE,
     ) -> None:
-        self.tasks = _listed(tasks, "tasks")
+        self.tasks = require_list(tasks, "tasks")
         if not self.tasks:
             raise InputError("a race needs at least one task")
         self.candidates: list[Any] = []
         self._budget = Budget(budget)
-        self._top, self._repeats = _positive(top, "top"), _positive(repeats, "repeats")
+        self._top, self._repeats = require_positive(top, "top"), require_positive(repeats, "repeats")
         self._confidence = None if confidence is None else require_confidence(confidence)
         self._tolerance = require_amount(tolerance, "the tolerance")
-        self._scorer, self._model, self._cost = scorer, model, cost
+        self._scorer, self._model, self._cost = require_predictor(scorer), model, cost
+        self._timeout, self._backoff = require_timeout(timeout), require_amount(backoff, "the backoff")
+        self._expenses = Expenses()
         self._standings = Standings(len(self.tasks))
         self._allocator = Allocator(self._standings.belief, len(self.tasks), self._repeats, seed)
         self._typical_costs = np.zeros(0)
         self._pending: dict[Trial, None] = {}
-        self._failed: dict[int, list[int]] = {}
+        self._pending_tasks: dict[int, list[int]] = {}
+        self._has_warned = False
         self._reason: StopReason = "running"
         self._lock = threading.RLock()
         self._memory: Memory | None = None
         self.add(candidates, prior=prior)
         if journal is not None:
             self._memory = Memory(journal, name, model)
-            self._memory.tasks.extend(self.tasks)
-            self._memory.add(self.candidates)
+            self._memory.add(self.candidates, self.tasks)
 
     @property
     def spent(self) -> float:
-        spent = self._budget.spent
-        # Only rounding can put the sum this close above the limit.
-        spent = self._budget.limit if 0 < spent - self._budget.limit <= spent * ROUNDING else spent
-        return int(spent) if spent.is_integer() else spent
+        return self._budget.spent
 
     def add(self, candidates: Iterable[Any], *, prior: Prior | None = None) -> range:
         """Enter more candidates, at any time, and return their indexes. `prior` replaces the scorer's."""
-        entrants = _listed(candidates, "candidates")
+        entrants = require_list(candidates, "candidates")
         if prior is None and self._scorer is not None and entrants:
             prior = predict_prior(self._scorer, entrants, self.tasks, self._model)
         checked = check_prior(prior or Prior(), len(entrants), len(self.tasks))
@@ -99,12 +110,12 @@ class AskTell:
             self._budget.limit += require_amount(budget, "the extra budget")
             self._reason = "running"
 
-    def record(self, candidate: int, task: int, score: float) -> None:
+    def record(self, candidate: int, task: int, score: float | Outcome) -> None:
         """Use an outcome that was paid for elsewhere. It costs no budget and is not journaled."""
-        if (value := _as_score(score)) is None:
+        if isinstance(score, BaseException) or (reading := read(score)).score is None:
             raise InputError(f"a recorded score must be a number between 0 and 1, not {score!r}")
         with self._lock:
-            self._standings.observe(self._index(candidate), _position(task, self.tasks, "task"), value)
+            self._settle(self._index(candidate), require_index(task, self.tasks, "task"), reading, None)
 
     def ask(self, *, among: Sequence[int] | None = None) -> Trial | None:
         """Reserve the most useful evaluation, or return None if there is none to run now.
@@ -112,10 +123,9 @@ class AskTell:
         `among` confines the contest to those candidates, to find the best of them. While trials are
         pending, None may be temporary: telling them can free budget.
         """
-        with self._lock:
-            if among is not None:
-                return self._next([self._index(index) for index in among], math.inf, lambda: False)
-            return self._next(None, math.inf, self._is_confident)
+        if among is not None:
+            return self._ask([self._index(index) for index in among], math.inf, lambda: False)
+        return self._ask(None, math.inf, self._is_confident)
 
     def ask_batch(self, size: int, *, among: Sequence[int] | None = None) -> list[Trial]:
         """Up to `size` trials to run at once. Tell them in any order."""
@@ -124,41 +134,38 @@ class AskTell:
             trials.append(trial)
         return trials
 
-    def tell(self, trial: Trial, outcome: float | BaseException, *, cost: float | None = None) -> None:
-        """Report a score in [0, 1], or the exception that the evaluation raised.
+    def tell(
+        self, trial: Trial, outcome: float | Outcome | BaseException, *, cost: float | None = None
+    ) -> None:
+        """Report a score in [0, 1], an `Outcome`, or the exception that the evaluation raised.
 
         `CandidateCrash` scores 0. Any other exception or value is an outage: it is paid for, but is no
-        score. `cost` is what the evaluation really took; by default, what was reserved.
+        score. `cost` is what to charge the budget. By default that is what was reserved, or the outcome's
+        own cost in a race that has `cost=`.
+
+        Raises:
+            StorageError: the journal could not be written. The outcome counts, and is stored later.
         """
-        paid = trial.reserved if cost is None else require_amount(cost, "the cost")
-        score = 0.0 if isinstance(outcome, CandidateCrash) else _as_score(outcome)
-        cause = None
-        if score is None:
-            complaint = f"an evaluation gave {outcome!r:.60}, not a score between 0 and 1"
-            cause = outcome if isinstance(outcome, BaseException) else InputError(complaint)
-        pair = trial.candidate_index, trial.task_index
-        with self._lock:
-            self._require_pending(trial)
-            if self._memory:
-                stated = None if self._cost is None and cost is None else paid
-                self._memory.write(pair, trial.candidate, trial.task, score, stated)
-            self.cancel(trial)
-            self._settle(*pair, score, paid, cause)
+        try:
+            self._tell(trial, outcome, None if cost is None else require_amount(cost, "the cost"), None)
+        finally:
+            self._flush()
 
     def cancel(self, trial: Trial) -> None:
         """Hand back a trial that was never run, with its reservation."""
         with self._lock:
             self._require_pending(trial)
             del self._pending[trial]
+            waiting = self._pending_tasks[trial.candidate_index]
+            waiting.remove(trial.task_index)
+            if not waiting:
+                del self._pending_tasks[trial.candidate_index]
             self._budget.release(trial.reserved)
 
     def retry(self) -> None:
         """Let a race that outages stopped go on. The failures that stopped it count against nobody."""
         with self._lock:
-            outages = self._standings.outages
-            for candidate, task in outages.streak:
-                self._failed[candidate].remove(task)
-            outages.forgive()
+            self._standings.outages.forgive()
             self._reason = "running"
 
     def beats(self, challenger: int, incumbent: int, *, margin: float = 0.0) -> float:
@@ -176,35 +183,83 @@ class AskTell:
         with self._lock:
             standings = self._standings
             leaders = standings.leaders(self._top)
+            estimates = self._estimates(range(len(self.candidates)))
             return RaceResult(
                 best=leaders[0] if leaders else None,
                 top=tuple(leaders),
-                estimates=standings.estimates(range(len(self.candidates))),
+                estimates=estimates,
                 spent=self.spent,
-                evaluations=self._budget.evaluations,
+                evaluations=self._budget.payments,
                 reason=self._reason,
                 confidence=standings.confidence(leaders, self._tolerance),
                 trust=standings.trust(),
                 cause=standings.outages.cause if self._reason == "outage" else None,
+                frontier=frontier(estimates),
             )
 
     def close(self) -> None:
         """Close the journal, if the race opened it."""
         if self._memory:
-            self._memory.close()
+            try:
+                self._flush()
+            finally:
+                self._memory.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        try:
+            self.close()
+        except StorageError:
+            if not isinstance(exception[1], StorageError):
+                raise
+
+    def _ask(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
+        with self._lock:
+            self._flush()  # Nothing more is bought until what was bought is stored.
+            return self._next(among, limit, settled)
+
+    def _tell(self, trial: Trial, outcome: object, charged: float | None, started: int | None) -> Reading:
+        """It is stored by the next `_flush`. `started` is the outage watch's clock when the trial began."""
+        reading = read(outcome)
+        if charged is None and self._cost is not None:
+            charged = trial.reserved if reading.cost is None else reading.cost
+        with self._lock:
+            self.cancel(trial)
+            if self._memory:
+                self._memory.note(trial, reading, charged)
+            if reading.cost is None:
+                reading = reading._replace(cost=charged)
+            paid = trial.reserved if charged is None else charged
+            self._settle(trial.candidate_index, trial.task_index, reading, paid, started)
+            if reading.mistake and not self._has_warned:
+                self._has_warned = True
+                warnings.warn(reading.mistake, RuntimeWarning, stacklevel=3)
+        return reading
+
+    def _flush(self) -> None:
+        if self._memory:
+            with self._lock:
+                try:
+                    self._memory.flush()
+                except StorageError as error:
+                    error.result = self.result()
+                    raise
+
+    def _estimates(self, indexes: range | list[int]) -> tuple[Estimate, ...]:
+        return tuple(map(self._expenses.added_to, self._standings.estimates(indexes)))
+
+    def _can_afford_more(self, limit: float) -> bool:
+        with self._lock:
+            return self._budget.room(limit) >= self._typical_costs.min(initial=math.inf)
 
     def _next(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
         """The next trial that keeps total spending within `limit`, after using up what the journal holds."""
         memory = self._memory
         while True:
             journaled = memory.peek() if memory else None
-            room = min(limit, self._budget.limit) * (1 + ROUNDING) - self._budget.committed
+            room = self._budget.room(limit)
             if self._standings.outages.service_down:
                 trial = self._stop("outage")
             else:
@@ -224,7 +279,7 @@ class AskTell:
         if self._memory is None or (journaled := self._memory.peek()) is None:
             return False
         candidate, task, entry = journaled
-        self._settle(candidate, task, entry.score, self._memory.pop(), None)
+        self._settle(candidate, task, Reading(entry.score, entry.expense, entry.seconds), self._memory.pop())
         return True
 
     def _charge_strangers(self, memory: Memory) -> float:
@@ -249,15 +304,12 @@ class AskTell:
                 return self._stop("confident")
         if self._cost is None and room < 1:
             return self._stop("budget")
-        pending: dict[int, list[int]] = {}
-        for trial in self._pending:
-            pending.setdefault(trial.candidate_index, []).append(trial.task_index)
         costs = None if self._cost is None else self._typical_costs
         typical = 1.0 if costs is None or not rivals.any() else float(costs[rivals].mean())
         open_ended = not typical or (self._confidence is not None and among is None)
         remaining = math.inf if open_ended else room / typical + len(self._pending)
         winners = self._top if among is None else 1
-        situation = Situation(rivals, winners, pending, self._failed, costs, remaining)
+        situation = Situation(rivals, winners, self._pending_tasks, outages.failed_tasks, costs, remaining)
         affordable = rivals.copy()
         for allowed, bad_tasks in self._options(affordable):
             while allowed.any():
@@ -273,16 +325,21 @@ class AskTell:
                     mask &= self._typical_costs <= room
         if (affordable != rivals).any():
             return self._stop("budget")
-        return self._stop("outage" if outages.streak and not self._has_outcomes() else "exhausted")
+        failures = len(outages.streak.pairs)
+        suspect = failures >= (STRIKES_TO_SUSPECT_SERVICE if self._has_outcomes() else 1)
+        if suspect and not self._pending and outages.reopen():
+            # A small race runs out of fresh pairs before the service has had time to recover.
+            return self._reserve(among, room)
+        return self._stop("outage" if failures and not self._has_outcomes() else "exhausted")
 
     def _options(self, allowed: np.ndarray) -> Iterable[tuple[np.ndarray, set[int]]]:
         """Whom to choose from. After an outage, first try others, to learn where the fault lies."""
         outages = self._standings.outages
-        if outages.streak:
-            candidates, tasks = zip(*outages.streak, strict=True)
+        if streak := outages.streak.pairs:
+            candidates, tasks = zip(*streak, strict=True)
             others = allowed.copy()
             others[list(candidates)] = False
-            if len(outages.streak) > 1:
+            if len(streak) > 1:
                 proven = allowed & (self._standings.belief.measurements > 0)
                 yield proven & others, outages.bad_tasks.union(tasks)
             yield others, outages.bad_tasks.union(tasks)
@@ -290,7 +347,9 @@ class AskTell:
 
     def _issue(self, candidate: int, task: int, amount: float) -> Trial:
         repeat = self._standings.belief.cells.read(candidate, task)[0]
-        repeat += sum((t.candidate_index, t.task_index) == (candidate, task) for t in self._pending)
+        waiting = self._pending_tasks.setdefault(candidate, [])
+        repeat += waiting.count(task)
+        waiting.append(task)
         trial = Trial(self.candidates[candidate], self.tasks[task], candidate, task, repeat, amount)
         self._pending[trial] = None
         self._budget.reserve(amount)
@@ -302,15 +361,16 @@ class AskTell:
         return None
 
     def _settle(
-        self, candidate: int, task: int, score: float | None, paid: float | None, cause: BaseException | None
+        self, candidate: int, task: int, reading: Reading, paid: float | None, started: int | None = None
     ) -> None:
         if paid is not None:
             self._budget.pay(paid)
-        if score is None:
-            self._failed.setdefault(candidate, []).append(task)
-            self._standings.outages.failed(candidate, task, cause)
+        if reading.score is None:
+            self._standings.outages.failed(candidate, task, reading.cause, started)
         else:
-            self._standings.observe(candidate, task, score)
+            self._standings.observe(candidate, task, reading.score)
+            self._standings.outages.succeeded(candidate, task, started)
+            self._expenses.observe(candidate, task, reading.cost, reading.seconds)
 
     def _has_outcomes(self) -> bool:
         return bool(self._standings.belief.measurements.any())
@@ -327,42 +387,8 @@ class AskTell:
         return 1.0 if self._cost is None else require_amount(self._cost(candidate, task), "a cost")
 
     def _index(self, candidate: int) -> int:
-        return _position(candidate, self.candidates, "candidate")
+        return require_index(candidate, self.candidates, "candidate")
 
     def _require_pending(self, trial: Trial) -> None:
         if trial not in self._pending:
             raise InputError("this trial was already told or cancelled, or belongs to another race")
-
-
-def require_confidence(confidence: float) -> float:
-    if not 0.5 < require_amount(confidence, "the confidence") < 1:
-        raise InputError(f"the confidence must be above 0.5 and below 1, not {confidence!r}")
-    return confidence
-
-
-def _as_score(value: Any) -> float | None:
-    if isinstance(value, str | bytes):
-        return None
-    try:
-        score = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return score if 0 <= score <= 1 else None
-
-
-def _listed(items: Iterable[Any], what: str) -> list[Any]:
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-        raise InputError(f"{what} must be a list, not one {type(items).__name__}")
-    return list(items)
-
-
-def _positive(value: int, what: str) -> int:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{what} must be a whole number of 1 or more, not {value!r}")
-    return int(value)
-
-
-def _position(index: int, items: Sequence[Any], what: str) -> int:
-    if not isinstance(index, int | np.integer) or not 0 <= index < len(items):
-        raise InputError(f"a {what} is named by its index, from 0 to {len(items) - 1}, not by {index!r:.60}")
-    return operator.index(index)

@@ -1,211 +1,267 @@
-"""`race` and `Race`: the loops that call `evaluate`."""
+"""The one loop that asks, evaluates and tells: for sync and async use, the searches and AFlow."""
 
 from __future__ import annotations
 
+import asyncio
+import contextvars
+import functools
 import math
-import os
-import warnings
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
-from flowodds.errors import InputError
-from flowodds.racing.core import AskTell, require_confidence
-from flowodds.racing.ledger import require_amount
-from flowodds.racing.prior import Prior
-from flowodds.racing.records import OutageError, RaceResult, Trial, Verdict
-from flowodds.storage.journal import Journal
+from flowodds.racing.arguments import require_amount, require_positive, require_timeout
+from flowodds.racing.calls import Call, Threads, background_loop
+from flowodds.racing.core import AskTell
+from flowodds.racing.outages import FIRST_PAUSE, backoff_seconds
+from flowodds.racing.reading import NotAScore
+from flowodds.racing.records import CandidateCrash, Trial
 
-Evaluate = Callable[[Any, Any], float]
+# Nobody is there to cancel a second time, so without a timeout a hung evaluation would hold `arun` for ever.
+CANCEL_GRACE_SECONDS = 30.0
 
 
-class Race(AskTell):
-    """A race for callers who own their loop. It takes the same options as `race`, and is thread-safe.
+class Goal(NamedTuple):
+    """When a drive ends, short of the race's own end.
 
-    Drive it with `ask` and `tell`, or hand `run` and `challenge` an `evaluate` function. Candidates and
-    tasks are the caller's own objects, and are named by their indexes in `candidates` and `tasks`.
+    Attributes:
+        among: the only candidates to measure.
+        settled: asked before each trial.
+        budget: the most to spend. The race paces itself to it.
+        trials: the most to start, with no effect on that pace.
     """
 
-    def run(
-        self,
-        evaluate: Evaluate,
-        *,
-        budget: float | None = None,
-        among: Sequence[int] | None = None,
-        workers: int = 1,
-    ) -> RaceResult:
-        """Evaluate until the race stops, or until this call has used `budget` of the race's budget."""
-        if among is None:
-            self._drive(evaluate, None, budget, self._is_confident, workers)
-        else:
-            self._drive(evaluate, [self._index(index) for index in among], budget, lambda: False, workers)
-        return _warn_of_outage(self.result())
-
-    def challenge(
-        self,
-        challenger: int,
-        evaluate: Evaluate,
-        *,
-        incumbent: int | None = None,
-        budget: float | None = None,
-        confidence: float = 0.9,
-        margin: float = 0.0,
-        workers: int = 1,
-    ) -> Verdict:
-        """Measure two candidates until it is clear whether the challenger is better by over `margin`.
-
-        The incumbent is by default the best of the others. A challenger never wins unmeasured.
-        """
-        require_confidence(confidence)
-        challenger = self._index(challenger)
-        if incumbent is None:
-            others = [*self._standings.leaders(2), *range(min(2, len(self.candidates)))]
-            incumbent = next((index for index in others if index != challenger), challenger)
-        if (holder := self._index(incumbent)) == challenger:
-            raise InputError("a challenge needs two different candidates")
-        pair, before = [challenger, holder], self.spent
-
-        def settled() -> bool:
-            probability = self.beats(challenger, holder, margin=margin)
-            measured = self._standings.belief.measurements[pair].all()
-            return bool(measured) and max(probability, 1 - probability) >= confidence
-
-        eligible = self._standings.eligible()
-        if eligible[challenger] and not eligible[holder]:
-            self._drive(evaluate, [challenger], budget, lambda: self._is_measured(challenger), 1)
-        elif eligible[challenger]:
-            self._drive(evaluate, pair, budget, settled, workers)
-        else:
-            self._stop("confident")
-        with self._lock:
-            probability = self.beats(challenger, holder, margin=margin)
-            ours, theirs = self._standings.estimates(pair)
-            wins = probability > 0.5 and ours.measurements > 0
-            return Verdict(wins, probability, ours, theirs, self.spent - before, self._reason)
-
-    def _is_measured(self, candidate: int) -> bool:
-        return bool(self._standings.belief.measurements[candidate])
-
-    def _drive(
-        self,
-        evaluate: Evaluate,
-        among: list[int] | None,
-        budget: float | None,
-        settled: Callable[[], bool],
-        workers: int,
-    ) -> None:
-        if not callable(evaluate):
-            raise InputError(f"evaluate must be a function, not {type(evaluate).__name__}")
-        if not isinstance(workers, int) or workers < 1:
-            raise InputError(f"workers must be a whole number of 1 or more, not {workers!r}")
-        limit = math.inf if budget is None else self._budget.committed + require_amount(budget, "the budget")
-        if self._reason == "outage" or self._standings.outages.service_down:
-            self.retry()
-
-        def ask() -> Trial | None:
-            with self._lock:
-                return self._next(among, limit, settled)
-
-        if workers == 1:
-            while (trial := ask()) is not None:
-                self._attempt(evaluate, trial)
-            return
-        # Each worker tells its own outcome, so that an interrupt here loses none.
-        with ThreadPoolExecutor(workers) as pool:
-            running: set[Future[None]] = set()
-            while True:
-                while len(running) < workers and (trial := ask()) is not None:
-                    running.add(pool.submit(self._attempt, evaluate, trial))
-                if not running:
-                    return
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in finished:
-                    future.result()
-
-    def _attempt(self, evaluate: Evaluate, trial: Trial) -> None:
-        outcome: float | Exception
-        try:
-            outcome = evaluate(trial.candidate, trial.task)
-        except Exception as error:
-            outcome = error
-        except BaseException:
-            self.cancel(trial)
-            raise
-        self.tell(trial, outcome)
+    among: list[int] | None = None
+    settled: Callable[[], bool] = lambda: False
+    budget: float | None = None
+    trials: float = math.inf
 
 
-def race(
-    workflows: Iterable[Any],
-    tasks: Iterable[Any],
-    evaluate: Evaluate,
-    *,
-    budget: float,
-    scorer: Any = None,
-    seed: int = 0,
-    top: int = 1,
-    confidence: float | None = None,
-    tolerance: float = 0.01,
-    cost: Callable[[Any, Any], float] | None = None,
-    repeats: int = 5,
-    model: str | None = None,
-    prior: Prior | None = None,
-    journal: Journal | str | os.PathLike[str] | None = None,
-    workers: int = 1,
-) -> RaceResult:
-    """Find the workflow with the best mean score on the tasks, with few calls of `evaluate`.
+class Driver:
+    """One drive of a race. Its `evaluate` is given a `Trial`.
 
     Args:
-        evaluate: given one of the caller's workflows and one of the tasks, returns a score in [0, 1].
-            When the workflow itself fails, it returns 0 or raises `CandidateCrash`. Any other exception
-            or value is an outage, and never a score.
-        budget: a hard cap on calls of `evaluate`, or on the sum of `cost`.
-        scorer: a `Scorer`. Without one, measurements alone decide, and workflows may be any objects.
-        top: how many winners to find.
-        confidence: stop once it is this probable that no loser is better by more than `tolerance`.
-        cost: the most that evaluating a workflow on a task can cost, in the budget's unit.
-        repeats: the most times that one workflow runs on one task. Use 1 if outcomes never vary.
-        model: the LLM that runs the workflows which name none.
-        prior: predictions of your own, in place of the scorer's.
-        journal: a file that keeps every outcome. The same call resumes from it without paying again.
-        workers: how many threads call `evaluate`.
-
-    Raises:
-        OutageError: no evaluation gave a score. If outages stop the race later on, it warns and returns
-            what was measured, with `reason` "outage" and the `cause`.
+        lockstep: start trials in batches and tell them in order, so that timing changes no choice.
+        may_block: false if `evaluate` only makes a coroutine, which takes no thread.
     """
-    with Race(
-        workflows,
-        tasks,
-        budget=budget,
-        scorer=scorer,
-        seed=seed,
-        top=top,
-        confidence=confidence,
-        tolerance=tolerance,
-        cost=cost,
-        repeats=repeats,
-        model=model,
-        prior=prior,
-        journal=journal,
-    ) as contest:
-        if not contest.candidates:
-            raise InputError("a race needs at least one workflow")
-        contest._drive(evaluate, None, None, contest._is_confident, workers)
-        # Under a smaller budget than before, what was paid for still counts.
-        while contest._recall():
-            pass
-        result, cause = contest.result(), contest._standings.outages.cause
-    if result.evaluations and not any(estimate.measurements for estimate in result.estimates):
+
+    def __init__(
+        self,
+        race: AskTell,
+        goal: Goal,
+        *,
+        workers: int = 1,
+        timeout: float | None = None,
+        backoff: float = FIRST_PAUSE,
+        lockstep: bool = False,
+        may_block: bool = True,
+    ) -> None:
+        self._may_block = may_block
+        self._race, self._goal, self._backoff, self._lockstep = race, goal, backoff, lockstep
+        self._workers = self._window = require_positive(workers, "workers")
+        self._timeout = require_timeout(timeout) or math.inf
+        budget = math.inf if goal.budget is None else require_amount(goal.budget, "the budget")
+        self._ceiling = race._budget.committed + budget
+        self._outages = race._standings.outages
+        self._calls: list[Call] = []
+        self._trials = 0
+        self._wake = threading.Event()
+        self._paused_until = 0.0
+        self._stopping, self._give_up_at = False, math.inf
+        self._error: BaseException | None = None
+
+    def run(self, evaluate: Callable[[Trial], Any]) -> None:
+        """Block until the drive ends. With one worker and no timeout, `evaluate` is called in this thread."""
+        loop = background_loop()
+        if self._workers == 1 and self._timeout == math.inf:
+            self._drive(lambda calls: self._invoke(calls, evaluate, loop, None))
+            return
+        # An interrupt then lands in this idle thread, and never halfway through telling an outcome.
+        finished = self._drive_in_thread(evaluate, loop)
+        try:
+            finished.exception()
+        except BaseException:
+            self._stop()
+            try:
+                finished.exception()
+            finally:
+                self._stop(grace=0)
+                finished.result()
+            raise
+        finished.result()
+
+    async def arun(self, evaluate: Callable[[Trial], Any]) -> None:
+        """Coroutines run on the caller's loop. Nothing else does, not even choosing trials or journaling."""
+        loop = asyncio.get_running_loop()
+        finished = asyncio.wrap_future(self._drive_in_thread(evaluate, lambda: loop))
+        try:
+            await asyncio.wait([finished])
+        except asyncio.CancelledError:
+            self._stop(grace=CANCEL_GRACE_SECONDS if self._timeout == math.inf else math.inf)
+            try:
+                await asyncio.wait([finished])
+            finally:
+                self._stop(grace=0)
+                await asyncio.shield(finished)
+            raise
+        finished.result()
+
+    def run_batches(self, measure: Callable[[list[Trial]], Iterable[Any]]) -> None:
+        """For a caller that runs a batch by itself, in order. What `measure` raises ends the drive."""
+
+        def start(calls: list[Call]) -> None:
+            for call, value in zip(calls, measure([call.trial for call in calls]), strict=True):
+                call.finish(value)
+
+        self._drive(start)
+
+    def _drive_in_thread(
+        self, evaluate: Callable[[Trial], Any], loop: Callable[[], asyncio.AbstractEventLoop]
+    ) -> Future[None]:
+        finished: Future[None] = Future()
+        threads = Threads() if self._may_block else None
+
+        def drive() -> None:
+            try:
+                self._drive(lambda calls: self._invoke(calls, evaluate, loop, threads))
+                finished.set_result(None)
+            except BaseException as error:
+                finished.set_exception(error)
+            finally:
+                if threads:
+                    threads.close()
+
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(drive,), name="flowodds-driver", daemon=True).start()
+        return finished
+
+    def _invoke(
+        self,
+        calls: list[Call],
+        evaluate: Callable[[Trial], Any],
+        loop: Callable[[], asyncio.AbstractEventLoop],
+        threads: Threads | None,
+    ) -> None:
+        for call in calls:
+            if threads is None:
+                call.invoke(evaluate, loop)
+            else:
+                threads.submit(functools.partial(call.invoke, evaluate, loop))
+
+    def _drive(self, start: Callable[[list[Call]], None]) -> None:
+        if self._race._reason == "outage" or self._outages.service_down:
+            self._race.retry()
+        while True:
+            try:
+                self._wake.clear()
+                self._collect()
+                paused = self._is_paused()
+                while not paused and (calls := self._ask()):
+                    self._launch(calls, start)
+                if not (self._calls or paused):
+                    break
+                self._wait(self._paused_until if paused else math.inf)
+            except BaseException as error:
+                # What is in flight has been paid for, so it is awaited. A second interrupt gives it up.
+                impatient = self._stopping and not isinstance(error, Exception)
+                self._error = self._error or error
+                self._stop(grace=0 if impatient else math.inf)
+        self._race._flush()
+        if self._error is not None:
+            raise self._error
+
+    def _ask(self) -> list[Call]:
+        if self._stopping or (self._lockstep and self._calls):
+            return []
+        size = min(self._window - len(self._calls), self._goal.trials - self._trials)
+        trials: list[Trial] = []
+        try:
+            # Outside lockstep, a trial starts as soon as it is chosen.
+            while len(trials) < (size if self._lockstep else min(size, 1)):
+                if (trial := self._race._ask(self._goal.among, self._ceiling, self._goal.settled)) is None:
+                    break
+                trials.append(trial)
+        except BaseException:
+            for trial in trials:
+                self._race.cancel(trial)
+            raise
+        return [Call(t, self._outages.clock, time.monotonic() + self._timeout, self._wake) for t in trials]
+
+    def _launch(self, calls: list[Call], start: Callable[[list[Call]], None]) -> None:
+        self._calls += calls
+        self._trials += len(calls)
+        try:
+            start(calls)
+        except BaseException:
+            for call in calls:
+                if not call.done:
+                    call.finish(_NotRun())
+            raise
+
+    def _collect(self) -> None:
+        now = time.monotonic()
+        ended = [call for call in self._calls if call.done or now >= min(call.deadline, self._give_up_at)]
+        if self._lockstep and not self._stopping and len(ended) < len(self._calls):
+            return
+        for call in ended:
+            try:
+                self._settle(call, now)
+            except Exception:
+                self._calls.remove(call)
+                raise
+            finally:
+                # A trial that an interrupt left untold stays, and is told on the next pass.
+                if call in self._calls and call.trial not in self._race._pending:
+                    self._calls.remove(call)
+        if ended:
+            self._race._flush()  # Together, since a wait for the disk per outcome would idle the workers.
+
+    def _settle(self, call: Call, now: float) -> None:
+        if call.done:
+            value = call.value
+        else:
+            call.abandon()
+            value = CandidateCrash("timed out") if now >= call.deadline else _NotRun()
+        if isinstance(value, asyncio.CancelledError):
+            # Unless the race is being cancelled too, something inside the evaluation was: an outage.
+            value = _NotRun() if self._stopping else value
+        elif isinstance(value, BaseException) and not isinstance(value, Exception):
+            self._race.cancel(call.trial)
+            raise value
+        if isinstance(value, _NotRun):
+            self._race.cancel(call.trial)
+            return
+        self._adjust_pace(self._race._tell(call.trial, value, None, call.started).cause)
+
+    def _adjust_pace(self, cause: BaseException | None) -> None:
+        """Each outage idles a worker and each outcome recalls one, so a dead service gets lone probes."""
+        streak = self._outages.streak
         if cause is None:
-            raise InputError(
-                f"the journal's {result.evaluations} evaluations use up the budget, and none gave these "
-                "workflows a score: raise the budget, or start a new journal"
-            )
-        raise OutageError(f"all {result.evaluations} evaluations failed: {cause!r}", result) from cause
-    return _warn_of_outage(result)
+            self._window, self._paused_until = min(self._window + 1, self._workers), 0.0
+            return
+        if self._backoff:
+            self._window = max(self._window - 1, 1)
+        # One failure may be the candidate's or the task's, and trying another tells at once.
+        wait = len(streak.pairs) > 1 and not streak.service_down and not isinstance(cause, NotAScore)
+        seconds = backoff_seconds(self._backoff, max(streak.strikes - 1, 1)) if wait else 0.0
+        self._paused_until = time.monotonic() + seconds
+
+    def _is_paused(self) -> bool:
+        if self._stopping or time.monotonic() >= self._paused_until:
+            return False
+        return self._trials < self._goal.trials and self._race._can_afford_more(self._ceiling)
+
+    def _wait(self, until: float) -> None:
+        moments = [until, self._give_up_at, *(call.deadline for call in self._calls if not call.done)]
+        self._wake.wait(min(min(moments) - time.monotonic(), threading.TIMEOUT_MAX))
+
+    def _stop(self, grace: float = math.inf) -> None:
+        """Start no more trials, and wait this long for those in flight."""
+        self._stopping, self._give_up_at = True, min(self._give_up_at, time.monotonic() + grace)
+        self._wake.set()
 
 
-def _warn_of_outage(result: RaceResult) -> RaceResult:
-    if result.reason == "outage":
-        warnings.warn(f"outages stopped the race early: {result.cause!r}", RuntimeWarning, stacklevel=3)
-    return result
+class _NotRun(Exception):
+    """Stands for the value of a trial that is handed back."""

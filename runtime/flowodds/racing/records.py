@@ -41,7 +41,8 @@ class Estimate:
 
     With no `measurements` of its own, `mean` is a prediction. `measured_mean` is the plain average of
     the outcomes: it is biased, since the race chooses hard tasks, so do not compare candidates by it.
-    A "broken" candidate has a certain error; one "set aside" kept causing outages.
+    A "broken" candidate has a certain error; one "set aside" kept causing outages. `cost` and `seconds`
+    are means per task, or None if no outcome stated them.
     """
 
     index: int
@@ -53,6 +54,8 @@ class Estimate:
     predicted: float | None
     outages: int
     status: Status
+    cost: float | None = None
+    seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,8 @@ class RaceResult:
         trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
+        frontier: cheapest first, the candidates that no other beats on both score and cost. Only those
+            that have a cost and may win are in it.
     """
 
     best: int | None
@@ -81,6 +86,7 @@ class RaceResult:
     confidence: float
     trust: float | None
     cause: BaseException | None = None
+    frontier: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,6 @@ class Standings:
 
     def observe(self, candidate: int, task: int, score: float) -> None:
         self.belief.observe(candidate, task, score)
-        self.outages.succeeded(candidate, task)
 
     def eligible(self) -> np.ndarray:
         """A mask of the candidates that may win. Broken ones race only when there are no others."""

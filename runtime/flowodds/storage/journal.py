@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
+import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.digest import digest
 from flowodds.errors import InputError
+from flowodds.storage.identity import identify
 from flowodds.storage.log import DurableLog, Record, log_format, read_log
 from flowodds.storage.versions import JOURNAL
 from flowodds.task import Task
@@ -20,13 +21,34 @@ from flowodds.workflow import Workflow
 
 
 class Entry(NamedTuple):
-    """One paid evaluation, by the keys of its candidate and task. An outage has no score."""
+    """One paid evaluation, by the keys of its candidate and task. An outage has no score.
+
+    `cost` is what the budget was charged, or None for one call. `reported_cost` and `seconds` are what
+    the evaluation said of itself.
+    """
 
     candidate: str
     task: str
     score: float | None
     cost: float | None
     run: str
+    reported_cost: float | None = None
+    seconds: float | None = None
+
+    @property
+    def expense(self) -> float | None:
+        """The best knowledge of what it cost."""
+        return self.cost if self.reported_cost is None else self.reported_cost
+
+
+class Evaluation(NamedTuple):
+    """An entry to write, with what it is about and any `extra` fields for its record."""
+
+    entry: Entry
+    candidate: Any
+    task: Any
+    model: str | None = None
+    extra: Mapping[str, Any] | None = None
 
 
 class Journal:
@@ -70,7 +92,7 @@ class Journal:
             raise InputError(f"a score must be between 0 and 1, not {score!r}")
         candidate_key, task_key = keys or (identify(candidate), identify(task))
         if candidate_key is None or task_key is None:
-            raise InputError("only workflows, tasks and JSON values can be journaled without keys")
+            raise InputError("a candidate or task whose content cannot be read needs keys to be journaled")
         entry = Entry(
             candidate_key,
             task_key,
@@ -78,16 +100,29 @@ class Journal:
             None if cost is None else float(cost),
             run,
         )
+        self.write_all([Evaluation(entry, candidate, task, model, extra)])
+
+    def write_all(self, evaluations: Sequence[Evaluation]) -> None:
+        """Store all of them or none, with one wait for the disk."""
         with self._lock:
-            records = []
-            if ("candidate", candidate_key) not in self._described:
-                records.append({"type": "candidate", "key": candidate_key, **_describe(candidate, model)})
-            if ("task", task_key) not in self._described:
-                records.append({"type": "task", "key": task_key, **_describe(task, None)})
-            kind = "outage" if score is None else "outcome"
-            self.log.append(*records, {**(extra or {}), "type": kind, **entry._asdict()})
-            self._described.update([("candidate", candidate_key), ("task", task_key)])
-            self._entries.append(entry)
+            records, described = [], set()
+            for entry, candidate, task, model, extra in evaluations:
+                subjects = ("candidate", entry.candidate, candidate, model), ("task", entry.task, task, None)
+                for kind, key, item, llm in subjects:
+                    if (kind, key) not in self._described and (kind, key) not in described:
+                        described.add((kind, key))
+                        records.append({"type": kind, "key": key, **_describe(item, llm)})
+                fields = {
+                    name: value
+                    for name, value in entry._asdict().items()
+                    if value is not None or name not in Entry._field_defaults
+                }
+                records.append(
+                    {**(extra or {}), "type": "outage" if entry.score is None else "outcome", **fields}
+                )
+            self.log.append(*records)
+            self._described.update(described)
+            self._entries += [evaluation.entry for evaluation in evaluations]
 
     def close(self) -> None:
         self.log.close()
@@ -97,24 +132,6 @@ class Journal:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def identify(item: Any) -> str | None:
-    """A key that names the same candidate or task in another process, or None if it has no such name."""
-    if isinstance(item, Workflow):
-        return item.key
-    if isinstance(item, Task):
-        # Corrected reference answers must not be met with the old scores.
-        data = None if item.data is None else _as_json(item.data)
-        return digest(item.id, item.text, data or "")
-    if (text := _as_json(item)) is not None:
-        return digest(text)
-    name = getattr(item, "id", None)
-    if isinstance(name, str | int):
-        return digest(type(item).__name__, str(name))
-    # A default repr holds an address, and a set's order changes from process to process.
-    shown = repr(item)
-    return None if " at 0x" in shown or "{" in shown else digest(shown)
 
 
 def is_journal(path: str | os.PathLike[str]) -> bool:
@@ -143,20 +160,16 @@ def journal_dataset(path: str | os.PathLike[str]) -> Dataset:
         task_ids[key] = name = _unused(name, dataset.tasks)
         dataset.tasks[name] = Task(text, id=name)
     # Most journals have the same run name, and scores compare only within a run.
-    family = f"{Path(path).stem}-{digest(repr(entries[:64]))[:8]}"
-    for candidate, task, score, cost, run in entries:
-        assert score is not None
-        name = f"{family}/{run}"
+    # The digest is of the first release's fields, so that a journal imported again keeps its family.
+    opening = re.sub(r", reported_cost=[^)]*", "", repr(entries[:64]))
+    family = f"{Path(path).stem}-{digest(opening)[:8]}"
+    for entry in entries:
+        assert entry.score is not None
+        name = f"{family}/{entry.run}"
         dataset.runs.setdefault(name, Run(name, family, source="journal"))
-        dataset.outcomes.append(Outcome(workflow_ids[candidate], task_ids[task], score, cost, name))
+        ids = workflow_ids[entry.candidate], task_ids[entry.task]
+        dataset.outcomes.append(Outcome(*ids, entry.score, entry.expense, name))
     return dataset
-
-
-def _as_json(value: Any) -> str | None:
-    try:
-        return json.dumps(value, sort_keys=True)
-    except (TypeError, ValueError):
-        return None
 
 
 def _describe(item: Any, model: str | None) -> Record:
@@ -178,7 +191,10 @@ def _entries(records: list[Record], path: str | os.PathLike[str]) -> list[Entry]
         if not (
             all(isinstance(name, str) for name in (entry.candidate, entry.task, entry.run))
             and (entry.score is None if record["type"] == "outage" else _within(entry.score, 1))
-            and (entry.cost is None or _within(entry.cost, math.inf))
+            and all(
+                amount is None or _within(amount, math.inf)
+                for amount in (entry.cost, entry.reported_cost, entry.seconds)
+            )
         ):
             raise InputError(f"{path}: record {number} is not a valid {record['type']}")
         entries.append(entry)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from flowodds.errors import InputError
+from flowodds.errors import InputError, StorageError
 from flowodds.storage.locks import lock_for_writing
 from flowodds.storage.versions import Format
 
@@ -24,6 +24,7 @@ class DurableLog:
 
     Attributes:
         records: what the file held when it was opened.
+        version: the one that its first line names. Appending never changes it.
     """
 
     def __init__(self, path: str | os.PathLike[str], format: Format) -> None:
@@ -58,6 +59,8 @@ class DurableLog:
         content = self._file.readall()
         records, intact = _parse(content, self.path, format)
         self._size = self._file.truncate(intact)
+        header = _decode(content[:intact].partition(b"\n")[0]) or format.header()
+        self.version = int(header["version"])
         if not intact:
             self.append(format.header())
             _sync_folder(self.path.parent)
@@ -75,9 +78,12 @@ class DurableLog:
                 while data:
                     data = data[self._file.write(data) :]
                 os.fsync(self._file.fileno())
-            except OSError:
-                # A full disk must not leave half a line for the next record to follow.
+            except BaseException as error:
+                # Neither a full disk nor an interrupt may leave a line that the caller takes for unwritten.
                 self._file.truncate(size)
+                if isinstance(error, OSError):
+                    cause = f"cannot be written: {error.strerror or error}"
+                    raise StorageError(error.errno, cause, str(self.path)) from error
                 raise
             finally:
                 self._size = self._file.seek(0, os.SEEK_END)
@@ -104,7 +110,7 @@ def log_format(path: str | os.PathLike[str]) -> str | None:
 
 def _parse(content: bytes, path: Path, format: Format) -> tuple[list[Record], int]:
     """Return the records after the header, and the length of the undamaged part of the file."""
-    if _encode(format.header())[:-2].startswith(content):
+    if _is_torn_header(content, format):
         return [], 0
     first, *lines = content.split(b"\n")
     header = _decode(first)
@@ -125,6 +131,12 @@ def _parse(content: bytes, path: Path, format: Format) -> tuple[list[Record], in
             return records, offset
         offset += len(line) + 1
     return records, len(content)
+
+
+def _is_torn_header(content: bytes, format: Format) -> bool:
+    """Whether this or an earlier release was killed while writing the first line."""
+    versions = range(1, format.version + 1)
+    return any(_encode(format._replace(version=v).header())[:-2].startswith(content) for v in versions)
 
 
 def _encode(record: Mapping[str, Any]) -> bytes:

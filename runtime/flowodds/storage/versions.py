@@ -27,7 +27,8 @@ MODEL = Format("flowodds-model", 2)
 # Safetensors metadata holds only text, so there the version is written as a string.
 ENCODER = Format("flowodds-encoder", 1)
 # Races and searches share one kind of journal.
-JOURNAL = Format("flowodds-journal", 1)
+# Version 2 knows objects by their content, where version 1 went by id, repr or position.
+JOURNAL = Format("flowodds-journal", 2)
 SEARCH_SUMMARY = Format("flowodds-search", 1)
 WINNER = Format("flowodds-winner", 1)
 PRIMITIVES = Format("flowodds-primitives", 1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowodds import Race, Workflow, check
 from flowodds.errors import InputError
-from flowodds.racing import Estimate, OutageError, RaceResult
+from flowodds.racing import Estimate, OutageError, Predictor, RaceResult
 from flowodds_search.integrations.hosts import Entrants, import_host, require_count, require_workflow
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def optimize(
     evaluate: Callable[[Workflow, Any], float],
     *,
     budget: float,
-    scorer: Any = None,
+    scorer: Predictor | None = None,
     n_trials: int = 100,
     batch: int = 10,
     keep: int | None = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flowodds.racing.driver import Race
+from flowodds.racing.api import Race
 from flowodds.racing.model.response import sigmoid
 from flowodds.racing.prior import Prior
 from flowodds.racing.replay.baselines import play_baselines
@@ -81,7 +81,10 @@ def play_race(run: RecordedRun, budget: int, seed: int, prior: Prior | None) -> 
     """The regret, the share of all intervals that cover the truth, and whether the winner's does."""
     candidates, tasks = run.counts.shape
     rng = np.random.default_rng([seed, candidates, tasks])
-    contest = Race(range(candidates), range(tasks), budget=budget, seed=int(rng.integers(2**32)), prior=prior)
+    # A missing record is an outage that no wait will mend.
+    contest = Race(
+        range(candidates), range(tasks), budget=budget, seed=int(rng.integers(2**32)), prior=prior, backoff=0
+    )
     result = contest.run(lambda candidate, task: run.draw_one(candidate, task, rng))
     low, high = np.array([(estimate.low, estimate.high) for estimate in result.estimates]).T
     covered = (low <= run.truth) & (run.truth <= high)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
 
 from flowodds import Race, Task, Workflow, check
-from flowodds.racing import Prior, Trial
+from flowodds.racing import Predictor, Prior
+from flowodds.racing.driver import Driver, Goal
 
 # Given a candidate's index and a task's. It raises in an outage.
 Measure = Callable[[int, int], Awaitable[float]]
@@ -25,7 +24,7 @@ class Duels:
         self,
         tasks: Sequence[Task | str],
         *,
-        scorer: Any,
+        scorer: Predictor | None,
         model: str | None,
         round_budget: int,
         confidence: float,
@@ -87,22 +86,9 @@ class Duels:
     async def _spend(
         self, budget: int, among: list[int], measure: Measure, settled: Callable[[], bool] = lambda: False
     ) -> int:
-        spent = 0
-        while spent < budget and not settled():
-            trials = self.race.ask_batch(min(self._concurrency, budget - spent), among=among)
-            if not trials:
-                break
-            spent += len(trials)
-            await asyncio.gather(*(self._attempt(trial, measure) for trial in trials))
-        return spent
-
-    async def _attempt(self, trial: Trial, measure: Measure) -> None:
-        outcome: float | Exception
-        try:
-            outcome = await measure(trial.candidate_index, trial.task_index)
-        except Exception as error:
-            outcome = error
-        except BaseException:
-            self.race.cancel(trial)
-            raise
-        self.race.tell(trial, outcome)
+        if self.race.result().reason == "outage":
+            return 0  # The round is over; the next one tries the service again.
+        before, goal = self.race.spent, Goal(among, settled, trials=budget)
+        driver = Driver(self.race, goal, workers=self._concurrency, lockstep=True, may_block=False)
+        await driver.arun(lambda trial: measure(trial.candidate_index, trial.task_index))
+        return int(self.race.spent - before)

@@ -13,8 +13,8 @@ from typing import Any
 
 from flowodds import Task, check
 from flowodds.errors import InputError
-from flowodds.racing import Estimate, OutageError, RaceResult
-from flowodds.racing.core import require_confidence
+from flowodds.racing import Estimate, OutageError, Predictor, RaceResult
+from flowodds.racing.arguments import require_confidence
 from flowodds.readers.aflow import read_source_file
 from flowodds.readers.aflow_results import read_evaluation, result_files
 from flowodds_search.integrations.aflow.bench import Runner, open_benchmark, problem_text
@@ -43,7 +43,7 @@ class RacingEvaluation:
         self,
         optimizer: Any,
         *,
-        scorer: Any = None,
+        scorer: Predictor | None = None,
         round_budget: int | None = None,
         confidence: float = 0.8,
         concurrency: int = 8,

@@ -1,0 +1,50 @@
+"""Checks of what callers pass to a race."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from flowodds.errors import InputError
+
+
+def require_amount(value: Any, what: str) -> float:
+    try:
+        if not isinstance(value, str | bytes) and float(value) >= 0:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{what} must be a number of 0 or more, not {value!r}")
+
+
+def require_timeout(timeout: float | None) -> float | None:
+    if timeout is not None and not require_amount(timeout, "the timeout"):
+        raise InputError("the timeout must be above 0 seconds, or None for no limit")
+    return timeout
+
+
+def require_confidence(confidence: float) -> float:
+    if not 0.5 < require_amount(confidence, "the confidence") < 1:
+        raise InputError(f"the confidence must be above 0.5 and below 1, not {confidence!r}")
+    return confidence
+
+
+def require_list(items: Iterable[Any], what: str) -> list[Any]:
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise InputError(f"{what} must be a list, not one {type(items).__name__}")
+    return list(items)
+
+
+def require_positive(value: int, what: str) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{what} must be a whole number of 1 or more, not {value!r}")
+    return int(value)
+
+
+def require_index(index: int, items: Sequence[Any], what: str) -> int:
+    if not isinstance(index, int | np.integer) or not 0 <= index < len(items):
+        raise InputError(f"a {what} is named by its index, from 0 to {len(items) - 1}, not by {index!r:.60}")
+    return operator.index(index)
