@@ -6,6 +6,7 @@ from dspy.utils import DummyLM
 
 from flowodds import Workflow
 from flowodds.errors import InputError
+from flowodds.storage.identity import identify
 from flowodds_search.integrations.conversion import UnreadWarning
 from flowodds_search.integrations.dspy import to_workflow
 
@@ -184,3 +185,33 @@ def test_steps_that_the_settings_turn_off_are_left_out():
     workflow = to_workflow(Switchable(samples=0, review=False))
     assert ([node.id for node in workflow.nodes], workflow.extra["unread"]) == (["solve"], [])
     assert to_workflow(Switchable(samples=1, review=True)).edges == (("hint", "solve"), ("solve", "check"))
+
+
+@pytest.mark.filterwarnings("ignore::flowodds_search.integrations.conversion.UnreadWarning")
+def test_variants_that_differ_only_in_model_settings_or_demos_are_told_apart():
+    def variant(model="openai/small", temperature=0.0, demo="2", key="sk-made-up", instructions="Judge."):
+        program = Panel()
+        program.set_lm(dspy.LM(model, temperature=temperature, api_key=key))
+        program.judge.demos = [dspy.Example(answers="1, 2", answer=demo)]
+        program.judge.signature = program.judge.signature.with_instructions(instructions)
+        workflow = to_workflow(program)
+        assert key not in str(workflow.to_dict())
+        return identify(program), identify(workflow), workflow.id
+
+    assert variant() == variant(key="sk-rotated")
+    others = (
+        variant("azure/small"),
+        variant(temperature=1.0),
+        variant(demo="1"),
+        variant(instructions="Pick."),
+    )
+    for names in zip(variant(), *others, strict=True):
+        assert len(set(names)) == 5
+
+
+def test_running_a_program_does_not_change_its_identity():
+    program = dspy.Predict(Solve)
+    before = identify(program)
+    with dspy.context(lm=DummyLM([{"answer": "2"}])):
+        program(question="1 + 1?")
+    assert identify(program) == before is not None

@@ -2,12 +2,14 @@ from typing import Literal, TypedDict
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from flowodds import Scorer, Workflow
 from flowodds.errors import InputError
+from flowodds.storage.identity import identify
 from flowodds_search.integrations.conversion import UnreadWarning
 from flowodds_search.integrations.langgraph import to_workflow
 
@@ -123,3 +125,16 @@ def test_a_graph_that_was_not_fully_read_is_unfamiliar():
     with pytest.warns(UnreadWarning):
         workflow = to_workflow(graph)
     assert Scorer.load().predict([workflow], ["What is 2 + 2?"]).unfamiliar_workflows[0]
+
+
+def test_variants_that_differ_only_in_model_or_settings_are_told_apart():
+    def variant(name="small", temperature=0):
+        models = {"writer": Model(responses=["-"], model_name=name).bind(temperature=temperature)}
+        system = SystemMessage("Be brief.")
+        graph = chain(write=lambda state: models["writer"].invoke([system, state["text"]])).compile()
+        workflow = to_workflow(graph, prompts={"write": "Write it."})
+        return identify(graph), identify(workflow), workflow.id
+
+    assert variant() == variant()
+    for names in zip(variant(), variant(name="large"), variant(temperature=1), strict=True):
+        assert len(set(names)) == 3

@@ -7,6 +7,7 @@ from typing import Any
 
 from flowodds import Race, Workflow
 from flowodds.errors import InputError, MissingExtraError
+from flowodds.storage.identity import identify
 
 
 def import_host(module: str, extra: str) -> Any:
@@ -44,8 +45,9 @@ class Entrants:
     def enter(self, workflows: list[Workflow]) -> list[int]:
         """Each workflow's index in the race."""
         new: dict[str, Workflow] = {}
-        for workflow in workflows:
-            if workflow.key not in self._indexes:
-                new.setdefault(workflow.key, workflow)
+        keys = [identify(workflow) or f"{workflow.id} {workflow.key}" for workflow in workflows]
+        for key, workflow in zip(keys, workflows, strict=True):
+            if key not in self._indexes:
+                new.setdefault(key, workflow)
         self._indexes.update(zip(new, self._race.add(new.values()), strict=True))
-        return [self._indexes[workflow.key] for workflow in workflows]
+        return [self._indexes[key] for key in keys]

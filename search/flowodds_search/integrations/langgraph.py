@@ -11,7 +11,7 @@ from typing import Any
 
 from flowodds import Workflow
 from flowodds.errors import InputError
-from flowodds_search.integrations.conversion import converted, warn_of_unread
+from flowodds_search.integrations.conversion import Original, converted, warn_of_unread
 from flowodds_search.integrations.hosts import import_host
 
 Edge = tuple[str, str]
@@ -69,7 +69,9 @@ def to_workflow(
     if _has_cycle(edges):
         unread.append("how often the loops repeat (each node is counted once)")
     ordered = [nodes[name] for name in sorted(nodes, key=final.__contains__)]
-    return warn_of_unread(converted("LangGraph", ordered, edges, unread, id=id, model=model))
+    return warn_of_unread(
+        converted("LangGraph", ordered, edges, unread, id=id, model=model, original=Original(graph))
+    )
 
 
 def _is_terminal(name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from flowodds import Workflow
 from flowodds.errors import InputError
-from flowodds_search.integrations.conversion import converted, warn_of_unread
+from flowodds_search.integrations.conversion import Original, converted, warn_of_unread
 from flowodds_search.integrations.dspy.flow import Flow, Value
 from flowodds_search.integrations.hosts import import_host
 
@@ -32,6 +32,7 @@ class Outline:
         if not isinstance(program, dspy.Module):
             raise InputError(f"expected a dspy.Module, not {type(program).__name__}")
         self._model = model or _model_name(dspy.settings.lm)
+        self._original = Original([program, dspy.settings.lm, dspy.settings.adapter])
         # named_predictors has the names that optimizers use, but leaves out compiled parts.
         modules = list(program.named_sub_modules())
         predictors = {id(part): (name.removeprefix("self."), part) for name, part in modules}
@@ -69,7 +70,7 @@ class Outline:
             if (samples := predictor.config.get("n") or 1) > 1:
                 unread.append(f"that {name} draws {samples} samples (it is counted once)")
         edges = [(nodes[source]["id"], nodes[target]["id"]) for source, target in self._flow.edges]
-        return converted("DSPy", nodes, edges, unread, id=id, model=self._model)
+        return converted("DSPy", nodes, edges, unread, id=id, model=self._model, original=self._original)
 
     def _name(self, predictor: Any) -> str:
         return self._names.get(id(predictor), "predictor")
