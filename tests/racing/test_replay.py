@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from flowodds import Task, Workflow
+from flowodds import Task, Workflow, race
 from flowodds.cli import main
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.racing import Prior
@@ -122,3 +122,12 @@ def test_mistakes_are_explained(tmp_path, monkeypatch, options, message):
     result = replay(tmp_path, dataset_of([np.tri(4)]), *options)
     assert result.exit_code != 0
     assert message in result.output
+
+
+@pytest.mark.parametrize("budget", [1, 150])
+def test_the_journal_of_a_real_race_is_replayed_in_part_or_explained(tmp_path, budget):
+    field, path = spread_field(candidates=20), tmp_path / "race.jsonl"
+    race(field.candidates, field.tasks, field, budget=budget, journal=path)
+    result = CliRunner().invoke(main, ["replay", str(path), "--seeds", "1", "--budgets", "50"])
+    assert result.exit_code == (budget == 1), result.output
+    assert ("of 20 candidates on" if budget > 1 else "two candidates") in result.output

@@ -59,7 +59,7 @@ def replay(
     format_: str,
     workers: int,
 ) -> None:
-    """Race on the outcomes recorded in PATH, a dataset or AFlow runs, beside the usual baselines.
+    """Race on the outcomes recorded in PATH, a dataset, journal or AFlow runs, beside the baselines.
 
     No LLM is called: an evaluation returns one of the recorded outcomes. A scorer that was trained on
     these runs has seen the answers, and will look better than it is.
@@ -86,8 +86,17 @@ def replay(
     for run_id in filter(wanted, skipped):
         click.echo(terminal_text(f"Skipped {run_id}: {skipped[run_id]}"), err=True)
     if not runs:
-        cause = "no run with per-task outcomes can be replayed"
+        cause = "no run can be replayed: that takes two candidates with differing scores on the same tasks"
         raise InputError(f"{path}: {'no run matches --run' if found else cause}")
+    for recorded in runs:
+        (candidates, tasks), whole = recorded.counts.shape, recorded.whole
+        if recorded.run.source == "journal" and (candidates, tasks) != whole:
+            note = (
+                f"{recorded.run.id}: replaying {candidates:,} of {whole[0]:,} candidates on {tasks:,} of "
+                f"{whole[1]:,} tasks; the other pairs were not all measured. The race chose these for being "
+                "close, so they do not stand for the whole field."
+            )
+            click.echo(terminal_text(note), err=True)
     priors = None if no_scorer else predict_runs(runs, model_folder=scorer_path, fold_models=fold_scorers)
     played = play_runs(runs, priors, shares, seeds, stress=stress, workers=workers)
     report = summarise(played, shares)

@@ -18,7 +18,10 @@ CANDIDATE_COVERAGE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class RecordedRun:
-    """`counts[candidate, task]` records of each pair lie in `scores` from `starts[candidate, task]` on."""
+    """`counts[candidate, task]` records of each pair lie in `scores` from `starts[candidate, task]` on.
+
+    `whole` is how many candidates and tasks the run has, with those that were too sparse to keep.
+    """
 
     run: Run
     workflows: list[Workflow]
@@ -26,6 +29,7 @@ class RecordedRun:
     counts: np.ndarray
     starts: np.ndarray
     scores: np.ndarray
+    whole: tuple[int, int] = (0, 0)
 
     @cached_property
     def truth(self) -> np.ndarray:
@@ -68,17 +72,21 @@ def recorded_runs(dataset: Dataset, *, min_candidates: int) -> tuple[list[Record
         if not run.primary and run.family in families:
             skipped[run.id] = "a copy of another run"
             continue
-        recorded = _tabulate(run, outcomes, dataset)
+        recorded = _tabulate(run, outcomes, dataset, min_candidates)
         if len(recorded.workflows) < min_candidates:
-            skipped[run.id] = f"fewer than {min_candidates} candidates were measured on the same tasks"
+            candidates, tasks = recorded.whole
+            skipped[run.id] = (
+                f"fewer than {min_candidates} candidates were measured on the same tasks "
+                f"(outcomes: {len(outcomes):,}, candidates: {candidates:,}, tasks: {tasks:,})"
+            )
         elif np.ptp(recorded.truth) == 0:
-            skipped[run.id] = "all its candidates score the same"
+            skipped[run.id] = "all its candidates score the same on the tasks that they share"
         else:
             usable.append(recorded)
     return usable, skipped
 
 
-def _tabulate(run: Run, outcomes: list[Outcome], dataset: Dataset) -> RecordedRun:
+def _tabulate(run: Run, outcomes: list[Outcome], dataset: Dataset, min_candidates: int) -> RecordedRun:
     """Keep the tasks that most candidates have, then the candidates that have nearly all of those."""
     workflow_ids, rows = np.unique([outcome.workflow_id for outcome in outcomes], return_inverse=True)
     task_ids, columns = np.unique([outcome.task_id or "" for outcome in outcomes], return_inverse=True)
@@ -86,6 +94,12 @@ def _tabulate(run: Run, outcomes: list[Outcome], dataset: Dataset) -> RecordedRu
     np.add.at(counts, (rows, columns), 1)
     kept_tasks = (counts > 0).mean(axis=0) > TASK_COVERAGE
     kept_rows = (counts[:, kept_tasks] > 0).sum(axis=1) > CANDIDATE_COVERAGE * kept_tasks.sum()
+    if run.source == "journal" or kept_rows.sum() < min_candidates:
+        # A race gives its candidates different tasks, and most of them to a few leaders.
+        block_rows, block_tasks = _largest_block(counts > 0, min_candidates)
+        kept = kept_rows.sum() * kept_tasks.sum() if kept_rows.sum() >= min_candidates else 0
+        if block_rows.sum() * block_tasks.sum() > kept:
+            kept_rows, kept_tasks = block_rows, block_tasks
     counts = counts[kept_rows][:, kept_tasks]
     order = np.lexsort((columns, rows))
     order = order[(kept_rows[rows] & kept_tasks[columns])[order]]
@@ -98,4 +112,17 @@ def _tabulate(run: Run, outcomes: list[Outcome], dataset: Dataset) -> RecordedRu
         counts.cumsum().reshape(counts.shape) - counts,
         # A missing last pair starts one past the end.
         np.append(scores, np.nan),
+        (len(workflow_ids), len(task_ids)),
     )
+
+
+def _largest_block(measured: np.ndarray, min_candidates: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of candidates and tasks with no pair missing, grown greedily from the most measured candidate."""
+    rows, tasks = np.zeros(len(measured), bool), np.ones(measured.shape[1], bool)
+    best, most = (rows.copy(), ~tasks), 0
+    while not rows.all() and tasks.any():
+        row = np.where(rows, -1, measured[:, tasks].sum(axis=1)).argmax()
+        rows[row], tasks = True, tasks & measured[row]
+        if rows.sum() >= min_candidates and rows.sum() * tasks.sum() > most:
+            best, most = (rows.copy(), tasks), rows.sum() * tasks.sum()
+    return best
