@@ -20,6 +20,7 @@ from flowodds.task import as_task
 from flowodds_search.budget import Usage
 from flowodds_search.errors import CapReached, SearchStopped
 from flowodds_search.graders import Grader
+from flowodds_search.guidance import guide_identity
 from flowodds_search.session import Job, Program, Session
 
 HELD_OUT_CAP_SHARE = 0.2
@@ -81,6 +82,7 @@ class SearchResult:
         held_out: the winner's scores on tasks that the search never saw.
         others: further results, by folder name, such as AdaptFlow's workflow for each held-out cluster.
         adapted_held_out: the scores of those AdaptFlow workflows, each on its own cluster.
+        guide: a digest of the scorer and the embedder, which chose the search's path.
     """
 
     method: str
@@ -98,6 +100,7 @@ class SearchResult:
     others: dict[str, Winner] = field(default_factory=dict)
     adapted_held_out: Measured | None = None
     notes: list[str] = field(default_factory=list)
+    guide: str | None = None
 
     def save(self, folder: str | Path) -> None:
         """Write the winner, summary.json and curve.png."""
@@ -148,13 +151,15 @@ class Loop:
             raise
         race()
 
-    def conduct(self, held_out: Sequence[Task]) -> SearchResult:
+    def conduct(self, held_out: Sequence[Task], embedder: Any = None) -> SearchResult:
         session = self.session
         self._claim_journal(held_out)
         settings, measured = dataclasses.asdict(self.settings), Measured(len(held_out))
         result = SearchResult(
             self.method, self.scorer is not None, self.grader.name, session.executor.name, settings, measured
         )
+        result.guide = guide_identity(self.scorer, embedder)
+        session.receipts.guidance.begin(result.guide)
         with _noting_stop(result), session.keeping(HELD_OUT_CAP_SHARE if held_out else 0):
             self.run()
         self.checkpoint("best")
@@ -166,6 +171,8 @@ class Loop:
                     self.measure_into(measured, winner, held_out)
                     self.finish(held_out, result)
         result.spent, result.notes = session.spent, self.notes
+        if session.receipts.guidance.warning:
+            result.notes.append(session.receipts.guidance.warning)
         if cut_off := len(session.receipts.cut_off):
             result.notes.append(f"{cut_off} replies were cut off at their token limit; see --reply-tokens")
         if session.unmeasured:

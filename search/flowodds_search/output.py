@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +21,21 @@ _MANIFEST = "winner.json"
 
 def write_output(result: SearchResult, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    written, calls, measured = _previous_output(folder)
+    written, calls, measured, guide = _previous_output(folder)
     got_less_far = result.search_calls < calls or len(result.held_out.scores) < measured
     if result.reason in ("failure", "interrupted") and got_less_far:
         result.notes.append("an earlier run got further, so its winner and summary are left as they were")
         return
     winners = {"winner": result.winner} if result.winner else {}
     for name, winner in (winners | result.others).items():
-        written[name] = _replace_winner(winner, folder / name, written.get(name), result)
+        written[name] = _replace_winner(winner, folder / name, written.get(name), result, guide)
     summary = {
         **SEARCH_SUMMARY.header(),
         **{
             name: getattr(result, name)
             for name in ("method", "with_scorer", "model", "grader", "reason", "message")
         },
+        "guide": result.guide,
         "winner": result.winner and result.winner.name,
         "held_out": result.held_out.to_dict(),
         "adapted_held_out": result.adapted_held_out and result.adapted_held_out.to_dict(),
@@ -63,31 +65,49 @@ def read_manifest(path: str | Path) -> tuple[Path, dict[str, Any]]:
     return file, manifest
 
 
-def _replace_winner(winner: Winner, target: Path, as_written: str | None, result: SearchResult) -> str:
+def _replace_winner(
+    winner: Winner, target: Path, as_written: str | None, result: SearchResult, guide: str | None
+) -> str:
     header = {**WINNER.header(), "method": result.method, "grader": result.grader}
     if target.is_symlink() or target.is_file():
         _keep_edited(target, result)
     with replacing_folder(target) as draft:
         _write_json(draft / _MANIFEST, {**header, **winner.write(draft)})
         fresh = _folder_digest(draft)
-        if target.exists() and _folder_digest(target) not in (as_written, fresh):
-            _keep_edited(target, result)
+        if target.exists() and (found := _folder_digest(target)) != fresh:
+            if found != as_written:
+                _keep_edited(target, result)
+            elif guide != result.guide:
+                _keep_earlier(target, result)
     return fresh
 
 
 def _keep_edited(target: Path, result: SearchResult) -> None:
-    names = (target.with_name(f"{target.name}.edited-{number}") for number in itertools.count(1))
-    kept = target.rename(next(name for name in names if not name.exists()))
-    result.notes.append(f"{target.name} had been edited, and is kept as {kept.name}")
+    result.notes.append(f"{target.name} had been edited, and is kept as {_set_aside(target, 'edited').name}")
 
 
-def _previous_output(folder: Path) -> tuple[dict[str, str], int, int]:
-    """The digests of its winners, its search calls, and how many held-out tasks it measured."""
+def _keep_earlier(target: Path, result: SearchResult) -> None:
+    """Another scorer's search is a second opinion, and not a continuation, so the first may be the better."""
+    kept = _set_aside(target, "earlier")
+    shutil.copyfile(target.with_name("summary.json"), kept / "summary.json")
+    result.notes.append(
+        f"the earlier {target.name}, from another or an unrecorded scorer, is kept as {kept.name}"
+    )
+
+
+def _set_aside(target: Path, label: str) -> Path:
+    names = (target.with_name(f"{target.name}.{label}-{number}") for number in itertools.count(1))
+    return target.rename(next(name for name in names if not name.exists()))
+
+
+def _previous_output(folder: Path) -> tuple[dict[str, str], int, int, str | None]:
+    """The digests of its winners, its search calls, how many held-out tasks it measured, and its guide."""
     try:
         summary = read_document(folder / "summary.json")
-        return dict(summary["folders"]), int(summary["search_calls"]), int(summary["held_out"]["measured"])
+        calls, measured = int(summary["search_calls"]), int(summary["held_out"]["measured"])
+        return dict(summary["folders"]), calls, measured, summary.get("guide")
     except (ValueError, KeyError, TypeError):
-        return {}, 0, 0
+        return {}, 0, 0, None
 
 
 def _folder_digest(folder: Path) -> str:

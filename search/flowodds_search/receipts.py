@@ -12,6 +12,7 @@ from flowodds.errors import InputError
 from flowodds.storage.journal import Journal
 from flowodds_search.budget import Usage
 from flowodds_search.chat import Reply
+from flowodds_search.guidance import Guidance
 
 
 class Result(NamedTuple):
@@ -43,6 +44,7 @@ class Receipts:
         self.cut_off: set[str] = set()
         self.spent_before = Usage()
         self._identity: Mapping[str, str] | None = None
+        self._guide: str | None = None
         self._unlabelled: set[str] = set()
         self._lock = threading.Lock()
         self._journal = None if path is None else Journal(path)
@@ -52,6 +54,7 @@ class Receipts:
             except (KeyError, TypeError) as error:
                 self._journal.close()
                 raise InputError(f"{path}: a record is damaged ({error!r})") from None
+        self.guidance = Guidance(self._guide, self.results, lambda guide: self._write("guide", guide=guide))
 
     def claim(self, identity: Mapping[str, str]) -> None:
         """Refuse the journal of a different search, whose scores would not be comparable."""
@@ -66,6 +69,7 @@ class Receipts:
         self._write("search", identity=identity)
 
     def request(self, key: str, worst_case: Usage) -> None:
+        self.guidance.before_spending()
         self._write("request", key=key, usage=worst_case.to_dict())
 
     def failure(self, key: str, usage: Usage, message: str) -> None:
@@ -131,5 +135,7 @@ class Receipts:
                 self._unlabelled.discard(last_result)
             elif kind == "gap":
                 self.gaps.add(record["key"])
+            elif kind == "guide":
+                self._guide = record["guide"]
             elif kind == "search":
                 self._identity = record["identity"]

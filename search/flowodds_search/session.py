@@ -251,6 +251,7 @@ class Session:
 
     def _run_wave(self, wave: list[_Work]) -> list[Result | None]:
         self.caller.raise_if_halted()
+        self.receipts.guidance.retrace(item.key for item in wave)
         replayed = {item.key for item in wave if item.key in self.receipts.results}
         performers = {item.key: item.perform for item in wave if item.key not in self.receipts.gaps}
         futures = {}

@@ -1,12 +1,16 @@
 import json
 import shutil
+import warnings
 from collections import Counter
 
 import pytest
 
+from flowodds import Scorer
 from flowodds.readers import load_dataset
+from flowodds_search import agentxray
 from released import FOLDER
 from released.describing import dataset_contents, labels, stored
+from search.fake_llm import sums
 
 SEARCHES = FOLDER / "searches"
 EXPECTED = stored("searches.json")
@@ -47,7 +51,7 @@ def test_with_its_own_scorer_it_resumes_without_a_call(cli, server, folder):
     assert server.requests == []
     for name in ("reason", "winner", "held_out", "spent"):
         assert after[name] == before[name]
-    assert not list(folder.glob("*.edited-*"))
+    assert not list(folder.glob("*.e*-*"))
 
 
 def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, server, folder):
@@ -57,7 +61,12 @@ def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, 
     """
     journal = folder / "journal.jsonl"
     written, before = journal.read_bytes(), summary(folder)
+    winner = (folder / "winner/winner.json").read_bytes()
     after = resume(cli, folder)
+    kept = next(folder.glob("winner.earlier-*"), folder / "winner")
+    assert (kept / "winner.json").read_bytes() == winner
+    assert kept.name == "winner" or summary(kept) == before
+    assert any("names no scorer" in note for note in after["notes"]) == bool(server.requests)
     assert after["reason"] == "finished"
     assert after["spent"]["calls"] == before["spent"]["calls"] + len(server.requests)
     assert journal.read_bytes().startswith(written)
@@ -65,3 +74,22 @@ def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, 
     paid = Counter(record["key"] for record in records if record.get("type") == "reply")
     assert set(paid.values()) == {1}
     assert not list(folder.glob("*.edited-*"))
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_another_scorer_warns_before_anything_is_spent(open_session, scorer, tmp_path, recorded):
+    path = tmp_path / "journal.jsonl"
+
+    def search(guide):
+        with open_session(journal=path) as session, warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)
+            settings = agentxray.Settings(iterations=6, depth=3)
+            return agentxray.search(session, sums(6), grader="number", scorer=guide, settings=settings)
+
+    first = search(Scorer.load(FOLDER / "model"))
+    if not recorded:
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(line for line in lines if '"type": "guide"' not in line))
+    with pytest.raises(RuntimeWarning, match="another scorer" if recorded else "names no scorer"):
+        search(scorer)
+    assert search(Scorer.load(shutil.copytree(FOLDER / "model", tmp_path / "copy"))).spent == first.spent

@@ -43,8 +43,9 @@ def search(
     graded = as_grader(grader, [*tasks, *held_out])
     session.sandbox.require()
     loop = AdaptFlow(session, tasks, graded, scorer, settings or Settings())
-    loop.prepare(embedder or scorer or Scorer.load(), held_out)
-    return loop.conduct(held_out)
+    embedder = embedder or scorer or Scorer.load()
+    loop.prepare(embedder, held_out)
+    return loop.conduct(held_out, embedder)
 
 
 class AdaptFlow(Loop):

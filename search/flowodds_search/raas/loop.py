@@ -55,8 +55,9 @@ def search(
     if supernet.runs_code:
         session.sandbox.require()
     loop = Raas(session, tasks, graded, scorer, settings)
-    loop.prepare(supernet, embedder or scorer or Scorer.load())
-    return loop.conduct(held_out)
+    embedder = embedder or scorer or Scorer.load()
+    loop.prepare(supernet, embedder)
+    return loop.conduct(held_out, embedder)
 
 
 class _Outcome(NamedTuple):

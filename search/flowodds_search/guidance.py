@@ -1,0 +1,73 @@
+"""Which scorer guided a search. Under another, a resumed search takes a new path and pays for it."""
+
+from __future__ import annotations
+
+import json
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from flowodds import Scorer
+from flowodds.digest import digest
+from flowodds.inference.folder import MANIFEST
+from flowodds.storage.identity import identify
+
+_CONSEQUENCE = (
+    "Paid runs are reused where the paths meet, and the rest is paid for anew, within the same caps. "
+    "To retrace it for free, stop now and pass the scorer that it began with (--scorer)"
+)
+
+
+def guide_identity(scorer: Any, embedder: Any) -> str:
+    """Names the models that choose a search's path. An embedder does so even without a scorer."""
+    return digest(_identity(scorer), _identity(embedder))
+
+
+def _identity(model: Any) -> str:
+    if isinstance(model, Scorer):
+        # The manifest has every file's checksum, so a copy in another folder is the same model.
+        return digest(json.dumps(json.loads((model.folder / MANIFEST).read_bytes()), sort_keys=True))
+    return identify(model) or type(model).__qualname__
+
+
+class Guidance:
+    """Warns, before anything is spent, when a resumed search may be guided differently than it was.
+
+    Args:
+        recorded: the journal's latest guide, if it names one.
+        paid: the keys of the results that it holds.
+        record: writes a guide to it.
+    """
+
+    def __init__(self, recorded: str | None, paid: Iterable[str], record: Callable[[str], None]) -> None:
+        self.warning: str | None = None
+        self._recorded, self._record = recorded, record
+        self._current: str | None = None
+        self._unvisited = set(paid)
+        self._lock = threading.Lock()
+
+    def begin(self, guide: str) -> None:
+        self._current = guide
+        if self._unvisited and self._recorded not in (None, guide):
+            self._warn("this search was guided by another scorer, so it will take a new path")
+
+    def retrace(self, keys: Iterable[str]) -> None:
+        self._unvisited.difference_update(keys)
+
+    def before_spending(self) -> None:
+        """The guide is recorded only now, so that a sitting which is stopped in time changes nothing."""
+        with self._lock:
+            if self._current is None or self._current == self._recorded:
+                return
+            if self._recorded is None and self._unvisited:
+                self._warn(
+                    f"this search has left its earlier path, with {len(self._unvisited):,} paid runs unused. "
+                    "Its journal names no scorer; if the settings are the same, the scorer has changed"
+                )
+            self._record(self._current)
+            self._recorded = self._current
+
+    def _warn(self, cause: str) -> None:
+        self.warning = cause
+        warnings.warn(f"{cause}. {_CONSEQUENCE}", RuntimeWarning, stacklevel=3)
