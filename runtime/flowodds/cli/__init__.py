@@ -19,7 +19,7 @@ _BUILT_IN = {
     "check": "flowodds.cli.check:check",
     "import": "flowodds.cli.import_:import_",
     "adapt": "flowodds.cli.adapt:adapt",
-    "replay": "flowodds.racing.cli:replay",
+    "replay": "flowodds.cli.replay:replay",
 }
 _EXTRA_BY_PACKAGE = {"flowodds_training": "train", "flowodds_search": "search"}
 _EXIT_BROKEN_PIPE = 141
