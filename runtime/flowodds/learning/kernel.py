@@ -71,3 +71,10 @@ def typical_distance(among_anchors: Array) -> float:
 
 def likeness(squared_distances: Array, reach: float) -> Array:
     return np.float32(_HEIGHT) * np.exp(np.float32(-_DECAY / reach) * squared_distances)
+
+
+def whitening(among_anchors: Array) -> Array:
+    """[features, anchors]; turns covariances with the anchors into features of independent weights."""
+    strengths, directions = np.linalg.eigh(among_anchors)
+    real = strengths > 1e-6 * strengths[-1]
+    return (directions[:, real] / np.sqrt(strengths[real])).T

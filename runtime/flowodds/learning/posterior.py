@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flowodds.learning.arrays import Array, centred, group_means, inner, sigmoid
-from flowodds.learning.kernel import Kernel, distances, likeness, typical_distance
+from flowodds.learning.kernel import Kernel, distances, likeness, typical_distance, whitening
+from flowodds.learning.regression import solve
 from flowodds.learning.tuning import fit_variances, misfit, tamed, true_variance
 
 MOST_ANCHORS = 256
@@ -24,7 +25,7 @@ LEVEL_VARIANCE = 1.5**2
 _TRUST_VARIANCE = 0.4**2
 _OWN_SHARE = 0.15
 # A level that is far off may be due to a part that the measured share, and that an untried candidate lacks.
-_SURPRISE_SHARE = 0.1
+SURPRISE_SHARE = 0.1
 # The variance, in logits, of scores drawn at random between 0 and 1.
 _RANDOM_VARIANCE = 2.5
 # Parts must beat chance by these log odds to get half of their say. Real pools do so at once.
@@ -97,7 +98,7 @@ class Posterior(NamedTuple):
         kept = 1 / (1 + own * precision)
         mean = guess + np.einsum("ij,j->i", features, self.weights) + (1 - kept) * self.own_gap[index]
         features[:, :-1] -= self.centre[:-1]
-        own += _SURPRISE_SHARE * self.surprise**2 * (index < 0)
+        own += SURPRISE_SHARE * self.surprise**2 * (index < 0)
         return Belief(mean, inner(features, self.root) * kept[:, None], own * kept)
 
 
@@ -113,9 +114,7 @@ def fit(views: Sequence[Array], shares: Sequence[float], measured: Measurements)
     target = values - centred(group, measured.guess, weights)
     kernel, among_anchors, trust_variance, unexplained = _tune(views, shares, measured, target, variance)
 
-    strengths, directions = np.linalg.eigh(among_anchors)
-    real = strengths > 1e-6 * strengths[-1]
-    basis = (directions[:, real] / np.sqrt(strengths[real])).T
+    basis = whitening(among_anchors)
     shared, missed = _features(kernel, basis, views)
     weights = 1 / (noise + unexplained + missed[measured.candidate])
     features = np.column_stack([shared[measured.candidate], measured.guess])
@@ -128,10 +127,8 @@ def fit(views: Sequence[Array], shares: Sequence[float], measured: Measurements)
     level, level_weight = np.average(gap, weights=weights), 1 / (LEVEL_VARIANCE + 1 / weights.sum())
     scale = np.sqrt(np.append(weights, level_weight))
     rows = np.vstack([features, np.append(centre[:-1], 0)]).T * scale
-    precision = inner(rows, rows) + np.diag(np.append(np.ones(len(basis)), 1 / trust_variance))
-    root = np.linalg.inv(np.linalg.cholesky(precision))
     pull = np.einsum("ij,j->i", rows, np.append(target, level) * scale)
-    learned = np.einsum("ji,j->i", root, np.einsum("ij,j->i", root, pull))
+    learned, root = solve(inner(rows, rows), pull, np.append(np.ones(len(basis)), trust_variance))
 
     # The rival account is that the scores are pure chance, and teach nothing about other candidates.
     by_parts = misfit(group, target, weights) - pull @ learned - 2 * np.log(root.diagonal()).sum()

@@ -26,6 +26,17 @@ def true_variance(groups: Array, values: Array, noise: Array, expected: float) -
     return variance
 
 
+def likely_variance(values: Array, noise: Array, expected: float) -> float:
+    """The variance of values around 0, where it may as well be a quarter of the expected as four times it.
+
+    `true_variance` is slow to go below what it expects, which matters when measurements are mostly noise.
+    """
+    deviations = np.linspace(-3, 3, 13)
+    totals = expected * 4 ** deviations[:, None] + noise
+    misfits = deviations**2 + (np.log(totals) + values**2 / totals).sum(axis=1)
+    return expected * 4 ** float(np.average(deviations, weights=np.exp((misfits.min() - misfits) / 2)))
+
+
 def tamed(groups: Array, values: Array, noise: Array, weights: Array) -> Array:
     """Values centred in their groups, with the tails pulled in and the variance kept.
 
