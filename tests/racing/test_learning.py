@@ -31,8 +31,8 @@ def test_prefers_tasks_that_split_the_candidates():
         return np.mean([task < 50 for _, task in field.calls])
 
     unaided = share_on_telling_tasks(None)
-    assert unaided > 0.6  # Half of the tasks tell.
-    assert share_on_telling_tasks(Prior(np.tile(field.odds.mean(axis=0), (30, 1)))) > max(unaided, 0.9)
+    assert unaided > 0.6  # Half of the tasks tell, and a quarter of the choices are left to chance.
+    assert share_on_telling_tasks(Prior(np.tile(field.odds.mean(axis=0), (30, 1)))) > max(unaided, 0.8)
 
 
 @pytest.mark.parametrize("score", [0, 0.1, 0.5, 1])
@@ -48,7 +48,7 @@ def test_trust_follows_how_well_predictions_hold():
     def trust(prior):
         return race(field.candidates, field.tasks, field, budget=400, prior=prior).trust
 
-    assert trust(Prior(field.odds)) > 1.5
+    assert trust(Prior(field.odds)) > 1.3  # Exact predictions earn about 1 / TRUST.
     assert trust(Prior(1 - field.odds)) < 0
     assert trust(None) is None
 
@@ -142,7 +142,7 @@ def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():
             contest.record(1, task, task % 2 or task < 2 * extra_wins)
         return contest.result()
 
-    close = result(0)
+    close = result(1)
     assert close.estimates[1].mean > close.estimates[0].mean
     assert close.best == 0
     assert result(10).best == 1

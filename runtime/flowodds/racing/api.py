@@ -9,6 +9,7 @@ from typing import Any
 
 from flowodds.errors import InputError
 from flowodds.outcome import Outcome
+from flowodds.racing.allocation import Claim
 from flowodds.racing.arguments import require_confidence
 from flowodds.racing.calls import is_async
 from flowodds.racing.core import AskTell
@@ -16,7 +17,8 @@ from flowodds.racing.driver import Driver, Goal
 from flowodds.racing.outages import FIRST_PAUSE
 from flowodds.racing.predictor import Predictor
 from flowodds.racing.prior import Prior
-from flowodds.racing.records import OutageError, RaceResult, Trial, Verdict
+from flowodds.racing.prospects import Question
+from flowodds.racing.records import OutageError, Preference, RaceResult, Trial, Verdict
 from flowodds.storage.journal import Journal
 
 Evaluate = Callable[[Any, Any], float | Outcome | Awaitable[float | Outcome]]
@@ -75,21 +77,27 @@ class Race(AskTell):
     ) -> Verdict:
         """Measure two candidates until it is clear whether the challenger is better by over `margin`.
 
-        The incumbent is by default the best of the others. A challenger never wins unmeasured.
+        The incumbent is by default the best of the others. A challenger never wins unmeasured, and a
+        confident verdict rests on paired outcomes alone. Near equals never get one, so give a `budget`.
         """
         require_confidence(confidence)
         challenger = self._index(challenger)
         if incumbent is None:
-            others = [*self._standings.leaders(2), *range(min(2, len(self.candidates)))]
+            others = [*self._standings.leaders(Question(2)), *range(min(2, len(self.candidates)))]
             incumbent = next((index for index in others if index != challenger), challenger)
         if (holder := self._index(incumbent)) == challenger:
             raise InputError("a challenge needs two different candidates")
         pair, before = [challenger, holder], self.spent
+        proof = self._standings.duel(challenger)
+        shown: list[bool] = []
 
         def settled() -> bool:
-            probability = self.beats(challenger, holder, margin=margin)
-            measured = self._standings.belief.measurements[pair].all()
-            return bool(measured) and max(probability, 1 - probability) >= confidence
+            fixed = self._standings.belief.outlook().fit.deterministic
+            if not shown and proof.shows(challenger, holder, margin, 1 - confidence, fixed=fixed):
+                shown.append(True)
+            elif not shown and proof.shows(holder, challenger, -margin, 1 - confidence, fixed=fixed):
+                shown.append(False)
+            return bool(shown)
 
         eligible = self._standings.eligible()
         if eligible[challenger] and not eligible[holder]:
@@ -97,12 +105,16 @@ class Race(AskTell):
                 evaluate, Goal([challenger], lambda: self._is_measured(challenger), budget), 1, timeout
             )
         elif eligible[challenger]:
-            self._drive(evaluate, Goal(pair, settled, budget), workers, timeout)
+            self._drive(
+                evaluate, Goal(pair, settled, budget, claim=Claim(proof, margin, 0)), workers, timeout
+            )
         else:
             self._stop("confident")
         with self._lock:
             probability = self.beats(challenger, holder, margin=margin)
             ours, theirs = self._estimates(pair)
+            if shown and self._reason == "confident":
+                probability = max(probability, confidence) if shown[0] else min(probability, 1 - confidence)
             wins = probability > 0.5 and ours.measurements > 0
             return Verdict(wins, probability, ours, theirs, self.spent - before, self._reason)
 
@@ -149,6 +161,7 @@ def race(
     workers: int = 1,
     timeout: float | None = None,
     backoff: float = FIRST_PAUSE,
+    prefer: Preference = "best",
 ) -> RaceResult:
     """Find the workflow with the best mean score on the tasks, with few calls of `evaluate`.
 
@@ -160,7 +173,8 @@ def race(
         scorer: a `Scorer`, or a `Predictor` of your own. Without one, measurements alone decide, and
             workflows may be any objects.
         top: how many winners to find.
-        confidence: stop once it is this probable that no loser is better by more than `tolerance`.
+        confidence: stop once the outcomes show that no loser is better by more than `tolerance`. Of all
+            races, a share of at most `1 - confidence` stops so on a wrong winner.
         cost: the most that evaluating a workflow on a task can cost, in the budget's unit.
         repeats: the most times that one workflow runs on one task. Use 1 if outcomes never vary.
         model: the LLM that runs the workflows which name none.
@@ -169,6 +183,8 @@ def race(
         workers: how many evaluations run at once.
         timeout: the seconds after which an evaluation scores 0.
         backoff: the seconds to wait after two outages in a row. Each further one doubles it.
+        prefer: "cheapest" finds the cheapest workflow within `tolerance` of the best, by the costs in
+            its outcomes, or else by `cost`, or else by its traced calls and their list prices.
 
     Raises:
         OutageError: no evaluation gave a score. If outages stop the race later on, it warns and returns
@@ -191,6 +207,7 @@ def race(
         journal=journal,
         timeout=timeout,
         backoff=backoff,
+        prefer=prefer,
     ) as contest:
         if not contest.candidates:
             raise InputError("a race needs at least one workflow")

@@ -32,6 +32,14 @@ def require_confidence(confidence: float) -> float:
     return confidence
 
 
+def require_preference(prefer: str, top: int) -> str:
+    if prefer not in ("best", "cheapest"):
+        raise InputError(f'prefer must be "best" or "cheapest", not {prefer!r}')
+    if prefer == "cheapest" and top > 1:
+        raise InputError('prefer="cheapest" finds one winner, so top must be 1; result.frontier lists others')
+    return prefer
+
+
 def require_list(items: Iterable[Any], what: str) -> list[Any]:
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise InputError(f"{what} must be a list, not one {type(items).__name__}")

@@ -13,23 +13,25 @@ import numpy as np
 
 from flowodds.errors import InputError, StorageError
 from flowodds.outcome import Outcome
-from flowodds.racing.allocation import Allocator, Situation
+from flowodds.racing.allocation import Allocator, Claim, Situation
 from flowodds.racing.arguments import (
     require_amount,
     require_confidence,
     require_index,
     require_list,
     require_positive,
+    require_preference,
     require_timeout,
 )
 from flowodds.racing.budget import Budget
-from flowodds.racing.expenses import Expenses, frontier
+from flowodds.racing.expenses import Expenses, frontier, list_prices
 from flowodds.racing.memory import Memory
 from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SUSPECT_SERVICE
 from flowodds.racing.predictor import Predictor, require_predictor
 from flowodds.racing.prior import Prior, check_prior, predict_prior
+from flowodds.racing.prospects import Question
 from flowodds.racing.reading import Reading, read
-from flowodds.racing.records import Estimate, RaceResult, StopReason, Trial
+from flowodds.racing.records import Estimate, Preference, RaceResult, StopReason, Trial
 from flowodds.racing.standings import Standings
 from flowodds.storage.journal import Journal
 
@@ -56,6 +58,7 @@ class AskTell:
         name: str = "race",
         timeout: float | None = None,
         backoff: float = FIRST_PAUSE,
+        prefer: Preference = "best",
     ) -> None:
         self.tasks = require_list(tasks, "tasks")
         if not self.tasks:
@@ -67,9 +70,11 @@ class AskTell:
         self._tolerance = require_amount(tolerance, "the tolerance")
         self._scorer, self._model, self._cost = require_predictor(scorer), model, cost
         self._timeout, self._backoff = require_timeout(timeout), require_amount(backoff, "the backoff")
+        self._prefers_cheapest = require_preference(prefer, self._top) == "cheapest"
         self._expenses = Expenses()
-        self._standings = Standings(len(self.tasks))
-        self._allocator = Allocator(self._standings.belief, len(self.tasks), self._repeats, seed)
+        rng = np.random.default_rng(seed)
+        self._standings = Standings(len(self.tasks), rng)
+        self._allocator = Allocator(self._standings.belief, self._standings.proof.places, self._repeats, rng)
         self._typical_costs = np.zeros(0)
         self._pending: dict[Trial, None] = {}
         self._pending_tasks: dict[int, list[int]] = {}
@@ -93,10 +98,14 @@ class AskTell:
             prior = predict_prior(self._scorer, entrants, self.tasks, self._model)
         checked = check_prior(prior or Prior(), len(entrants), len(self.tasks))
         costs = [self._price(entrant, self.tasks[0]) for entrant in entrants]
+        guesses = checked.costs
+        if guesses is None and self._prefers_cheapest:
+            guesses = np.array(costs) if self._cost else list_prices(entrants, self._model)
         with self._lock:
             first = len(self.candidates)
             if entrants:
                 self._standings.add(checked)
+                self._expenses.add(len(entrants), guesses)
                 self.candidates.extend(entrants)
                 self._typical_costs = np.append(self._typical_costs, costs)
                 self._reason = "running"
@@ -169,7 +178,10 @@ class AskTell:
             self._reason = "running"
 
     def beats(self, challenger: int, incumbent: int, *, margin: float = 0.0) -> float:
-        """The probability that the challenger's mean score is above the incumbent's by over `margin`."""
+        """The probability that the challenger's mean score is above the incumbent's by over `margin`.
+
+        Predictions about the two have no say. It is for one look: `challenge` can stop once it is clear.
+        """
         with self._lock:
             return self._standings.beats(self._index(challenger), self._index(incumbent), margin)
 
@@ -182,7 +194,7 @@ class AskTell:
         """The standings now. Call it at any time."""
         with self._lock:
             standings = self._standings
-            leaders = standings.leaders(self._top)
+            leaders = standings.leaders(self._question())
             estimates = self._estimates(range(len(self.candidates)))
             return RaceResult(
                 best=leaders[0] if leaders else None,
@@ -215,10 +227,12 @@ class AskTell:
             if not isinstance(exception[1], StorageError):
                 raise
 
-    def _ask(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
+    def _ask(
+        self, among: list[int] | None, limit: float, settled: Callable[[], bool], claim: Claim | None = None
+    ) -> Trial | None:
         with self._lock:
             self._flush()  # Nothing more is bought until what was bought is stored.
-            return self._next(among, limit, settled)
+            return self._next(among, limit, settled, claim)
 
     def _tell(self, trial: Trial, outcome: object, charged: float | None, started: int | None) -> Reading:
         """It is stored by the next `_flush`. `started` is the outage watch's clock when the trial began."""
@@ -254,7 +268,9 @@ class AskTell:
         with self._lock:
             return self._budget.room(limit) >= self._typical_costs.min(initial=math.inf)
 
-    def _next(self, among: list[int] | None, limit: float, settled: Callable[[], bool]) -> Trial | None:
+    def _next(
+        self, among: list[int] | None, limit: float, settled: Callable[[], bool], claim: Claim | None
+    ) -> Trial | None:
         """The next trial that keeps total spending within `limit`, after using up what the journal holds."""
         memory = self._memory
         while True:
@@ -263,7 +279,7 @@ class AskTell:
             if self._standings.outages.service_down:
                 trial = self._stop("outage")
             else:
-                trial = self._stop("confident") if settled() else self._reserve(among, room)
+                trial = self._stop("confident") if settled() else self._reserve(among, room, claim)
             if self._reason == "outage" and self._standings.outages.cause is None:
                 self.retry()  # These outages come from the journal, and stopped an earlier sitting.
             elif trial is None or memory is None or not (journaled or memory.has_unpaid_strangers):
@@ -294,7 +310,7 @@ class AskTell:
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return sum(prices)
 
-    def _reserve(self, among: list[int] | None, room: float) -> Trial | None:
+    def _reserve(self, among: list[int] | None, room: float, claim: Claim | None) -> Trial | None:
         outages = self._standings.outages
         rivals = self._standings.eligible()
         if among is not None:
@@ -306,10 +322,13 @@ class AskTell:
             return self._stop("budget")
         costs = None if self._cost is None else self._typical_costs
         typical = 1.0 if costs is None or not rivals.any() else float(costs[rivals].mean())
-        open_ended = not typical or (self._confidence is not None and among is None)
-        remaining = math.inf if open_ended else room / typical + len(self._pending)
-        winners = self._top if among is None else 1
-        situation = Situation(rivals, winners, self._pending_tasks, outages.failed_tasks, costs, remaining)
+        question = self._question() if among is None else Question(1)
+        if self._confidence is not None and among is None:
+            claim = self._standings.claim(question, self._confidence)
+        remaining = math.inf if claim or not typical else room / typical + len(self._pending)
+        situation = Situation(
+            rivals, question, claim, self._pending_tasks, outages.failed_tasks, costs, remaining
+        )
         affordable = rivals.copy()
         for allowed, bad_tasks in self._options(affordable):
             while allowed.any():
@@ -329,7 +348,7 @@ class AskTell:
         suspect = failures >= (STRIKES_TO_SUSPECT_SERVICE if self._has_outcomes() else 1)
         if suspect and not self._pending and outages.reopen():
             # A small race runs out of fresh pairs before the service has had time to recover.
-            return self._reserve(among, room)
+            return self._reserve(among, room, claim)
         return self._stop("outage" if failures and not self._has_outcomes() else "exhausted")
 
     def _options(self, allowed: np.ndarray) -> Iterable[tuple[np.ndarray, set[int]]]:
@@ -341,6 +360,7 @@ class AskTell:
             others[list(candidates)] = False
             if len(streak) > 1:
                 proven = allowed & (self._standings.belief.measurements > 0)
+                yield proven & others, outages.unproven(len(self.tasks)).union(tasks)
                 yield proven & others, outages.bad_tasks.union(tasks)
             yield others, outages.bad_tasks.union(tasks)
         yield allowed, outages.bad_tasks
@@ -375,13 +395,13 @@ class AskTell:
     def _has_outcomes(self) -> bool:
         return bool(self._standings.belief.measurements.any())
 
+    def _question(self) -> Question:
+        return Question(
+            self._top, self._tolerance, self._expenses.expected() if self._prefers_cheapest else None
+        )
+
     def _is_confident(self) -> bool:
-        # Checking takes a full fit, so it is done as often as the belief is refitted anyway.
-        if self._confidence is None or not self._standings.belief.refit_due:
-            return False
-        leaders = self._standings.leaders(self._top)
-        measured = self._standings.belief.measurements[leaders].all()
-        return bool(measured) and self._standings.confidence(leaders, self._tolerance) >= self._confidence
+        return self._confidence is not None and self._standings.is_proven(self._question(), self._confidence)
 
     def _price(self, candidate: Any, task: Any) -> float:
         return 1.0 if self._cost is None else require_amount(self._cost(candidate, task), "a cost")

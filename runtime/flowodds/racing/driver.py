@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from flowodds.racing.allocation import Claim
 from flowodds.racing.arguments import require_amount, require_positive, require_timeout
 from flowodds.racing.calls import Call, Threads, background_loop
 from flowodds.racing.core import AskTell
@@ -31,12 +32,14 @@ class Goal(NamedTuple):
         settled: asked before each trial.
         budget: the most to spend. The race paces itself to it.
         trials: the most to start, with no effect on that pace.
+        claim: what the trials are to prove.
     """
 
     among: list[int] | None = None
     settled: Callable[[], bool] = lambda: False
     budget: float | None = None
     trials: float = math.inf
+    claim: Claim | None = None
 
 
 class Driver:
@@ -180,7 +183,8 @@ class Driver:
         try:
             # Outside lockstep, a trial starts as soon as it is chosen.
             while len(trials) < (size if self._lockstep else min(size, 1)):
-                if (trial := self._race._ask(self._goal.among, self._ceiling, self._goal.settled)) is None:
+                goal = self._goal
+                if (trial := self._race._ask(goal.among, self._ceiling, goal.settled, goal.claim)) is None:
                     break
                 trials.append(trial)
         except BaseException:

@@ -116,6 +116,10 @@ class OutageWatch:
         self._recent.pop(candidate, None)
         self.set_aside.update(culprit for culprit, _ in failures if self._keeps_failing(culprit))
 
+    def unproven(self, tasks: int) -> set[int]:
+        """The tasks that have worked for nobody yet."""
+        return set(range(tasks)) - self._good_tasks
+
     def reopen(self) -> bool:
         """Blame nobody for the latest failures, and let their pairs be tried again. False if none."""
         suspects, self._suspects = self._suspects, []
@@ -140,7 +144,9 @@ class OutageWatch:
             return True
         in_a_row = len(self._recent.get(candidate, set()) - self.bad_tasks)
         patience = self._patience(candidate) + 1
-        return in_a_row >= patience or strikes >= 2 * patience + 2 * outcomes
+        # One that has failed now and then all along will also do so several times in a row.
+        is_news = ((strikes - in_a_row) / max(strikes - in_a_row + outcomes, 1)) ** in_a_row < 1e-4
+        return (in_a_row >= patience and is_news) or strikes >= 2 * patience + 2 * outcomes
 
     def _patience(self, candidate: int) -> int:
         """How many failures in a row a flaky service would not explain."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowodds.digest import digest
 from flowodds.errors import InputError
+from flowodds.learning.parts import WIDTH, Describer
 from flowodds.workflow import Workflow
 
 
@@ -23,12 +23,16 @@ class Prior:
         uncertainty: [candidates], the standard deviation of each mean score relative to its rivals.
         embeddings: [candidates, dimensions]. Candidates with close rows share evidence.
         broken: [candidates], true for those that are certain to fail.
+        parts: a row of hashed parts for each, as `describe_parts` gives. A scorer's race fills it in.
+        costs: [candidates], what each is expected to cost, in any unit. It serves `prefer="cheapest"`.
     """
 
     odds: ArrayLike | None = None
     uncertainty: ArrayLike | None = None
     embeddings: ArrayLike | None = None
     broken: ArrayLike | None = None
+    parts: ArrayLike | None = None
+    costs: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,32 +44,31 @@ class CheckedPrior:
     uncertainty: np.ndarray | None
     embeddings: np.ndarray | None
     broken: np.ndarray
+    parts: np.ndarray | None
+    costs: np.ndarray | None
 
 
 def predict_prior(scorer: Any, candidates: Sequence[Any], tasks: Sequence[Any], model: str | None) -> Prior:
     """Ask a `Scorer`, or any object with its `predict` or just its `score` method."""
     options = {} if model is None else {"model": model}
+    parts = describe_parts(candidates, model)
     if not hasattr(scorer, "predict"):
-        return Prior(scorer.score(candidates, tasks, **options))
+        return Prior(scorer.score(candidates, tasks, **options), parts=parts)
     prediction = scorer.predict(candidates, tasks, **options)
     broken = [any(finding.severity == "error" for finding in found) for found in prediction.findings]
-    embeddings = np.hstack([prediction.embeddings, [_shared_parts(candidate) for candidate in candidates]])
-    return Prior(prediction.odds, prediction.uncertainty, embeddings, broken)
+    return Prior(prediction.odds, prediction.uncertainty, prediction.embeddings, broken, parts)
 
 
-def _shared_parts(candidate: Any) -> np.ndarray:
-    """A unit row that is close for workflows with nodes in common.
-
-    The scorer's embedding hardly moves when an LLM or a prompt that it does not know is swapped.
-    """
-    nodes = candidate.nodes if isinstance(candidate, Workflow) else ()
-    parts = {
-        digest(node.role, node.operator, node.prompt, node.model or candidate.model or "", *node.tools)
-        for node in nodes
-    }
-    bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(parts)), np.uint8)).reshape(-1, 128)
-    total = (2 * bits.astype(np.float32) - 1).sum(axis=0)
-    return total / max(float(np.linalg.norm(total)), 1)
+def describe_parts(candidates: Sequence[Any], model: str | None = None) -> np.ndarray | None:
+    """The wording, steps, code and LLMs of those that are workflows, or None if none is."""
+    rows = [row for row, candidate in enumerate(candidates) if isinstance(candidate, Workflow)]
+    if not rows:
+        return None
+    # What a text means is left to the scorer's embeddings.
+    describer = Describer(lambda texts: np.zeros((len(texts), 1)))
+    parts = np.zeros((len(candidates), WIDTH), np.int8)
+    parts[rows] = describer.describe([candidates[row] for row in rows], [model] * len(rows)).parts
+    return parts
 
 
 def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:
@@ -77,19 +80,31 @@ def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:
             raise InputError("the prior's odds must be between 0 and 1")
         odds = odds if odds.ndim == 2 else odds[:, None]
     broken = _array(prior.broken, "broken", candidates, (1,))
+    parts, costs = (
+        _array(prior.parts, "parts", candidates, (2,), np.int8),
+        _array(prior.costs, "costs", candidates, (1,)),
+    )
+    if parts is not None and parts.shape[1] != WIDTH:
+        raise InputError("the prior's parts must come from describe_parts; give other features as embeddings")
+    if costs is not None and (costs < 0).any():
+        raise InputError("the prior's costs must be 0 or more")
     return CheckedPrior(
         candidates,
         odds,
         _array(prior.uncertainty, "uncertainty", candidates, (1,)),
         _array(prior.embeddings, "embeddings", candidates, (2,)),
         np.zeros(candidates, bool) if broken is None else broken.astype(bool),
+        parts,
+        costs,
     )
 
 
-def _array(values: ArrayLike | None, name: str, rows: int, ranks: tuple[int, ...]) -> np.ndarray | None:
+def _array(
+    values: ArrayLike | None, name: str, rows: int, ranks: tuple[int, ...], kind: type = np.float32
+) -> np.ndarray | None:
     if values is None:
         return None
-    array = np.asarray(values, np.float32)
+    array: np.ndarray = np.asarray(values, kind)
     if array.ndim not in ranks or len(array) != rows:
         raise InputError(f"the prior's {name} has shape {array.shape}, but there are {rows} candidates")
     if not np.isfinite(array).all():

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from flowodds.errors import FlowoddsError
 
 StopReason = Literal["budget", "confident", "exhausted", "outage", "running"]
+Preference = Literal["best", "cheapest"]
 Status = Literal["racing", "broken", "set aside"]
 
 
@@ -69,7 +70,8 @@ class RaceResult:
         estimates: one per candidate, in the caller's order.
         spent: the budget used, outages and earlier sittings of a journaled race included.
         evaluations: the number of evaluations paid for.
-        confidence: the probability that no other candidate beats one in `top` by over the tolerance.
+        confidence: how surely the outcomes show that no other candidate beats one in `top` by over the
+            tolerance. A race that was not given a `confidence` gathers little such proof, so it is often 0.
         trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
@@ -94,7 +96,7 @@ class Verdict:
     """The answer to "does the challenger beat the incumbent?".
 
     `wins` is the better bet even when the budget ran out first; `reason` is "confident" when it did not.
-    A challenger that wins with a probability under 0.9 may not yet be the race's `best`.
+    Neither rests on predictions about the two. A narrow winner may not yet be the race's `best`.
     """
 
     wins: bool

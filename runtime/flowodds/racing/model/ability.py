@@ -1,105 +1,87 @@
-"""The prior on candidates' abilities. Its shape, and its trust in predictions, are learned in the race."""
+"""The prior on each candidate's ability: what the learner expects of it, given all the others."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from flowodds.learning.field import SPREAD, Field
+from flowodds.learning.posterior import LEVEL_VARIANCE, SURPRISE_SHARE
 from flowodds.racing.model.hints import Hints
-from flowodds.racing.model.response import ABILITY, normalised, sigmoid, softmax
+from flowodds.racing.model.response import ABILITY, WIDTHS, logit, normalised
 
-# (spread of the pack, odds of being a straggler, how far stragglers trail, prior weight)
-FIELDS = ((0.21, 0.16, 0.7, 0.35), (0.46, 0.16, 0.7, 0.43), (1.05, 0.16, 0.7, 0.13), (0.35, 4, 3, 0.09))
-# How strongly a prediction one deviation above the median tilts a candidate's prior, with prior weights.
-TRUST = np.array([-2, -0.7, 0, 0.4, 1.1, 2.5])
-TRUST_WEIGHTS = np.array([0.01, 0.04, 0.25, 0.5, 0.15, 0.05])
-# How strongly the surprises of similar candidates tilt it.
-KINSHIP = np.array([0, 1.5, 4])
-KINSHIP_WEIGHTS = np.array([0.4, 0.4, 0.2])
-BANDWIDTH = 0.3
-MOST_ANCHORS = 128
-
-MERIT = 1.5 * np.tanh(ABILITY / 1.5)
-
-
-def _shape(spread: float, straggling: float, trail: float) -> np.ndarray:
-    widths = np.gradient(ABILITY)
-    pack = normalised(np.exp(-0.5 * (ABILITY / spread) ** 2) * widths)
-    stragglers = normalised(sigmoid(-6 * ABILITY) / (1 + (ABILITY / trail) ** 2) * widths)
-    return normalised(pack + straggling * stragglers + 1e-6)
+# Student's tails: pools hold a few disasters, and a candidate's outcomes must be able to overrule its prior.
+FREEDOM = 4
+# However bold a prediction is, it counts as at most this many deviations from the field.
+BOLDEST = 3
+# A run of successes has no best ability. Against this standard normal it has a mean and a variance.
+_REFERENCE = np.exp(-0.5 * ABILITY**2) * WIDTHS
+_LEAST_PRECISION = 0.05
 
 
 class AbilityPrior:
-    """A mixture over the field's shape and the trust in predictions, weighted by how well each fits."""
-
     def __init__(self, hints: Hints) -> None:
         self.size = len(hints.predicted)
-        self._shapes = np.array([_shape(*field[:3]) for field in FIELDS])
-        promise = _promise(hints)
-        self._trusts = TRUST if promise.any() else np.zeros(1)
-        weights = TRUST_WEIGHTS if promise.any() else np.ones(1)
-        self._log_weights = np.log(np.outer(weights, [field[3] for field in FIELDS]))
-        self._tilts = np.exp(self._trusts[:, None, None] * promise[:, None] * MERIT + _doubt(hints))
-        self._masses = self._tilts @ self._shapes.T
-        self._embeddings = _spread_out(hints)
+        self._predicted = hints.predicted
+        guess, self._doubt = _guesses(hints)
+        self._has_guesses = bool(guess.any())
+        self._plain = Field(np.zeros(self.size))
+        views, shares = hints.views()
+        self._guided = Field(guess, views, shares) if views or not np.isnan(hints.predicted).all() else None
 
-    def update(self, likelihood: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float | None]:
-        """Each candidate's prior given the others' likelihoods, and the trust that predictions earned."""
-        evidence = (self._tilts * likelihood) @ self._shapes.T
-        fits = self._log_weights + np.log(evidence / self._masses).sum(axis=1)
-        weights = softmax(fits.ravel()).reshape(fits.shape)
-        # Dividing by a candidate's own evidence keeps its outcomes from counting twice.
-        prior = normalised((((weights[:, None, :] / evidence) @ self._shapes) * self._tilts).sum(axis=0))
-        if self._embeddings is not None and counts.any():
-            prior = _borrow(prior, likelihood, counts, self._embeddings)
-        if len(self._trusts) == 1:
-            return prior, None
-        return prior, float(weights.sum(axis=1) @ TRUST / (TRUST_WEIGHTS @ TRUST))
+    def update(
+        self, likelihood: np.ndarray, counts: np.ndarray, totals: np.ndarray
+    ) -> tuple[np.ndarray, float | None]:
+        """The priors as [outlooks, candidates, abilities], and the trust that predictions have earned.
+
+        The first outlook uses the hints, and the last does not. Without hints they are one.
+        """
+        value, noise = _measured(likelihood, counts)
+        plain = self._plain.expect(value, noise)
+        if self._guided is None:
+            return _on_grid(plain.mean, plain.variance)[None], None
+        guided = self._guided.expect(value, noise)
+        # A level far from the predicted one may be due to a part that the untried lack.
+        doubt = self._doubt + SURPRISE_SHARE * self._surprise(counts, totals) / (1 + counts)
+        priors = [_on_grid(guided.mean, guided.variance + doubt), _on_grid(plain.mean, plain.variance)]
+        return np.array(priors), guided.trust if self._has_guesses else None
+
+    def _surprise(self, counts: np.ndarray, totals: np.ndarray) -> float:
+        """The squared gap between the scores and their predictions, beyond what is usual."""
+        known = ~np.isnan(self._predicted)
+        if not (outcomes := counts[known].sum()):
+            return 0.0
+        predicted = self._predicted[known] @ counts[known] / outcomes
+        found = (totals[known].sum() + predicted) / (outcomes + 1)
+        return max(float(logit(found, 0.01) - logit(predicted, 0.01)) ** 2 - LEVEL_VARIANCE, 0.0)
 
 
-def _promise(hints: Hints) -> np.ndarray:
-    """Predicted means as deviations from the median. Their absolute level is rarely right."""
+def _measured(likelihood: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The normal measurement that has the same effect as each likelihood: its value, and its variance."""
+    weights = normalised(likelihood * _REFERENCE)
+    mean = weights @ ABILITY
+    precision = np.maximum(1 / (weights @ ABILITY**2 - mean**2 + 1e-3) - 1, _LEAST_PRECISION)
+    return mean * (1 + 1 / precision), np.where(counts > 0, 1 / precision, np.inf)
+
+
+def _on_grid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    squares = (ABILITY - mean[:, None]) ** 2 / variance[:, None]
+    return normalised((1 + squares / (FREEDOM - 2)) ** (-(FREEDOM + 1) / 2) * WIDTHS)
+
+
+def _guesses(hints: Hints) -> tuple[np.ndarray, np.ndarray]:
+    """Predictions as gaps within the field, and the extra variance of those that are less sure than most.
+
+    Their level and their scale are rarely right, so neither is kept.
+    """
     known = ~np.isnan(hints.predicted) & ~hints.broken
-    promise = np.zeros(len(known))
+    guess, extra = np.zeros((2, len(known)))
     if known.sum() > 1:
-        gaps = hints.predicted[known] - np.median(hints.predicted[known])
+        predicted = hints.predicted[known]
+        logits = logit(predicted, 0.01)
+        gaps = logits - logits.mean()
+        doubt = np.nan_to_num(hints.uncertainty[known]) / (predicted * (1 - predicted) + 0.01)
         # Gaps that are small beside the predictions' own uncertainty promise little.
-        doubt = np.median(np.nan_to_num(hints.uncertainty[known]))
-        scale = np.hypot(1.25 * np.abs(gaps).mean(), 0.7 * doubt)
-        promise[known] = (gaps / (scale + 1e-3)).clip(-3, 3)
-    return promise
-
-
-def _doubt(hints: Hints) -> np.ndarray | float:
-    """A log factor that widens the priors of candidates whose predictions are less sure than is usual."""
-    known = hints.uncertainty > 0
-    if not known.any():
-        return 0.0
-    ratio = np.where(known, hints.uncertainty / np.median(hints.uncertainty[known]), 1)
-    return np.log(ratio.clip(0.5, 2))[:, None] * MERIT**2
-
-
-def _spread_out(hints: Hints) -> np.ndarray | None:
-    """Embeddings scaled so that a typical pair is 1 apart. Missing ones are far from everything."""
-    if hints.embeddings is None:
-        return None
-    known = np.count_nonzero(hints.embeddings, axis=1) > 0
-    if known.sum() < 3:
-        return None
-    centred = hints.embeddings - hints.embeddings[known].mean(axis=0)
-    scale = np.sqrt(2 * np.median((centred[known] ** 2).sum(axis=1)))
-    return np.where(known[:, None], centred / scale, np.float32(np.nan)) if scale > 1e-6 else None
-
-
-def _borrow(prior: np.ndarray, likelihood: np.ndarray, counts: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Tilt each prior toward how its well-measured neighbours turned out, as far as that has paid off."""
-    anchors = np.argsort(-counts, kind="stable")[: min(MOST_ANCHORS, np.count_nonzero(counts))]
-    lengths = (points**2).sum(axis=1)
-    distances = lengths[:, None] + lengths[anchors] - 2 * points @ points[anchors].T
-    kernel = np.exp(-np.fmin(distances / BANDWIDTH, 50))
-    kernel[anchors, np.arange(len(anchors))] = 0
-    surprise = (normalised(prior[anchors] * likelihood[anchors]) - prior[anchors]) @ MERIT
-    pull = kernel @ surprise / (1 + kernel @ (counts[anchors] / (counts[anchors] + 10)))
-    tilted = normalised(prior * np.exp(KINSHIP[:, None, None] * pull[:, None] * MERIT))
-    # Two neighbours vouch for each other, so each agreement appears twice in this sum.
-    fits = np.log((tilted * likelihood).sum(axis=2)).sum(axis=1) / 2
-    return np.tensordot(softmax(np.log(KINSHIP_WEIGHTS) + fits), tilted, 1)
+        scale = np.hypot(gaps.std(), np.median(doubt)) + 1e-3
+        guess[known] = SPREAD * (gaps / scale).clip(-BOLDEST, BOLDEST) * (np.ptp(logits) > 0)
+        extra[known] = (doubt**2 - np.median(doubt) ** 2).clip(0, SPREAD**2)
+    return guess, extra

@@ -20,6 +20,8 @@ class Cells:
         self.outcomes = 0
         self._size, self._task_count = 0, tasks
         self._dense_rows: dict[int, np.ndarray] = {}
+        self._scores: list[list[float]] = []
+        self._dense_scores: dict[int, np.ndarray] = {}
         self._integers = np.zeros((3, 64), np.intp)
         self._sums = np.zeros((2, 64))
 
@@ -63,6 +65,17 @@ class Cells:
             counts[self._integers[1, positions]] = self._integers[2, positions]
         return counts
 
+    def row_scores(self, candidate: int) -> np.ndarray:
+        """The candidate's outcomes as [repeats, tasks], with NaN for gaps. Do not change the array."""
+        if (scores := self._dense_scores.get(candidate)) is None:
+            if len(self._dense_scores) >= DENSE_ROWS:
+                del self._dense_scores[next(iter(self._dense_scores))]
+            shape = self.row_counts(candidate).max(), self._task_count
+            scores = self._dense_scores[candidate] = np.full(shape, np.nan)
+            for task, position in self.by_candidate.get(candidate, {}).items():
+                scores[: len(self._scores[position]), task] = self._scores[position]
+        return scores
+
     def add(self, candidate: int, task: int, score: float) -> None:
         position = self.by_candidate.setdefault(candidate, {}).setdefault(task, self._size)
         if position == self._size:
@@ -70,7 +83,14 @@ class Cells:
                 self._integers = np.hstack([self._integers, np.zeros_like(self._integers)])
                 self._sums = np.hstack([self._sums, np.zeros_like(self._sums)])
             self._integers[0, position], self._integers[1, position] = candidate, task
+            self._scores.append([])
             self._size += 1
+        if (dense := self._dense_scores.get(candidate)) is not None:
+            if (repeat := len(self._scores[position])) < len(dense):
+                dense[repeat, task] = score
+            else:
+                del self._dense_scores[candidate]
+        self._scores[position].append(score)
         self._integers[2, position] += 1
         self._sums[0, position] += score
         self._sums[1, position] += score * score

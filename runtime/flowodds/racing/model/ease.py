@@ -1,4 +1,4 @@
-"""The prior on tasks' ease: the mix of easy and hard tasks, sharpened by predictions where they fit."""
+"""The prior on tasks' ease: the mix of easy and hard tasks, tilted by predictions as far as they hold."""
 
 from __future__ import annotations
 
@@ -7,39 +7,20 @@ import numpy as np
 from flowodds.racing.model.hints import Hints
 from flowodds.racing.model.response import EASE, normalised, softmax
 
-EASY_SHARE, HARD_SHARE = 0.55, 0.08
-# The starting mix counts as this many tasks.
-MIX_STRENGTH = 5.0
-# How far true ease lies from predicted ease, and by how much all predictions are off, with prior weights.
-ERRORS = ((1.3, 0.4), (2.2, 0.3), (4.0, 0.2))
-OFFSETS = ((-1.5, 0.2), (0.0, 0.6), (1.5, 0.2))
-USELESS_WEIGHT, REVERSED_WEIGHT = 0.1, 0.01
-STRETCH = 1.2
-
-
-def starting_mix() -> np.ndarray:
-    mix = np.full(len(EASE), (1 - EASY_SHARE - HARD_SHARE) / len(EASE))
-    mix[-3:] += EASY_SHARE / 3
-    mix[:3] += HARD_SHARE / 3
-    return mix
+EVEN_MIX = np.full(len(EASE), 1 / len(EASE))
+# The even mix counts as this many tasks: a dozen real ones show whether most are easy.
+MIX_STRENGTH = 6.0
+# The slope of true ease on predicted ease is 1, give or take 1, so predictions may be useless or reversed.
+_DEVIATIONS = np.arange(-2, 3)
+_SLOPES = (1 + _DEVIATIONS) / EASE.var()
 
 
 class EasePrior:
     def __init__(self, hints: Hints) -> None:
-        self.task_rows = hints.task_rows
-        self._start = starting_mix()
-        self._tilts: np.ndarray | None = None
         logits = hints.task_logits()
-        if logits is None or np.ptp(logits) < 1e-3:
-            return
-        guesses = [
-            (STRETCH * logits + offset, error, weight * share)
-            for error, weight in ERRORS
-            for offset, share in OFFSETS
-        ]
-        guesses += [(logits, np.inf, USELESS_WEIGHT), (-STRETCH * logits, ERRORS[1][0], REVERSED_WEIGHT)]
-        self._tilts = np.array([self._tilt(centres, error) for centres, error, _ in guesses])
-        self._log_weights = np.log([weight for *_, weight in guesses])
+        self._tilts: np.ndarray | None = None
+        if logits is not None and np.ptp(logits) > 1e-3:
+            self._tilts = np.exp(_SLOPES[:, None, None] * np.outer(logits - logits.mean(), EASE))
 
     def update(
         self, likelihood: np.ndarray, seen: np.ndarray, mix: np.ndarray
@@ -48,19 +29,11 @@ class EasePrior:
         if self._tilts is None:
             prior = np.broadcast_to(mix, likelihood.shape)
         else:
-            evidence = (self._tilts * likelihood) @ mix
-            weights = softmax(self._log_weights + np.log(evidence / (self._tilts @ mix)).sum(axis=1))
-            prior = normalised(np.einsum("gt,gte->te", weights[:, None] / evidence, self._tilts) * mix)
+            priors = normalised(self._tilts * mix)
+            evidence = (priors * likelihood).sum(axis=2)
+            weights = softmax(np.log(evidence).sum(axis=1) - _DEVIATIONS**2 / 2)
+            prior = normalised(np.einsum("st,ste->te", weights[:, None] / evidence, priors))
         # Only the gap between what was found and what was expected of these tasks moves the mix.
         found = normalised(prior[seen] * likelihood[seen]).sum(axis=0)
-        expected = prior[seen].sum(axis=0) * self._start / mix
-        anchor = MIX_STRENGTH * self._start + 0.1
-        return prior, normalised(self._start * (found + anchor) / (expected + anchor))
-
-    def _tilt(self, centres: np.ndarray, error: float) -> np.ndarray:
-        """Bell curves around the predictions, rescaled so that together they leave the mix nearly alone."""
-        tilt = np.exp(-0.5 * ((EASE - centres[:, None]) / error) ** 2) + 1e-3
-        for _ in range(5):
-            tilt /= (tilt @ self._start)[:, None]
-            tilt /= tilt.mean(axis=0) ** 0.2
-        return tilt
+        expected = prior[seen].sum(axis=0) * EVEN_MIX / mix
+        return prior, normalised((found + MIX_STRENGTH * EVEN_MIX) / (expected + MIX_STRENGTH * EVEN_MIX))

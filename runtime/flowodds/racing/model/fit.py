@@ -8,14 +8,17 @@ import numpy as np
 
 from flowodds.racing.model.ability import AbilityPrior
 from flowodds.racing.model.cells import Cells, sum_rows
-from flowodds.racing.model.ease import EasePrior, starting_mix
+from flowodds.racing.model.ease import EVEN_MIX, EasePrior
 from flowodds.racing.model.response import ABILITY, EASE, EXPECTED, likelihoods, normalised, softmax
 
 # Until repeats say otherwise: the share of a cell's variance that running it again would redraw.
-USUAL_LUCK = 0.29
-LUCK_STRENGTH = 3.0
+USUAL_LUCK = 0.3
+# Outcomes count as fixed once equal repeats could have differed by this much variance: a dozen at even odds.
+FIXED_AFTER = 3.0
 NO_LUCK = 1e-4
-GRADED_GAIN = 0.3
+# Partial credit varies less than a coin with the same mean. Half of that saving is counted on, since a
+# candidate's quirks on a task are no smaller for it.
+GRADED_SHARE = 0.5
 CHUNK = 8192
 _VARIANCE = EXPECTED * (1 - EXPECTED)
 
@@ -25,7 +28,8 @@ class Fit:
     """The posterior after some outcomes.
 
     Attributes:
-        abilities, eases: a distribution over the grid for each candidate, and for each task.
+        abilities: [outlooks, candidates, grid]. The first outlook uses the hints, and the last does not.
+        eases: [tasks, grid].
         messages: what each cell says of its candidate's ability, in logs.
         mix: how common each ease is.
         luck: the share of a cell's variance that is redrawn when it is run again.
@@ -49,7 +53,7 @@ class Fit:
 
     def weight(self, counts: np.ndarray | int) -> np.ndarray | float:
         """How many independent outcomes a cell's repeats are worth. Partial credit says more than 0 or 1."""
-        gain = 1 + GRADED_GAIN * (1 / max(self.dispersion, 0.2) - 1)
+        gain = 1 / (1 - GRADED_SHARE * (1 - self.dispersion))
         return gain * counts / (counts - (counts - 1) * self.luck)
 
     def known(self, counts: np.ndarray | int) -> np.ndarray | float:
@@ -58,16 +62,15 @@ class Fit:
 
 
 def empty_fit(tasks: int) -> Fit:
-    mix = starting_mix()
-    nobody, eases = np.zeros((0, len(ABILITY))), np.tile(mix, (tasks, 1))
-    return Fit(nobody, eases, nobody, eases, nobody.astype(np.float32), mix)
+    nobody, eases = np.zeros((0, len(ABILITY))), np.tile(EVEN_MIX, (tasks, 1))
+    return Fit(nobody[None], eases, nobody, eases, nobody.astype(np.float32), EVEN_MIX)
 
 
 def refit(last: Fit, cells: Cells, ability_prior: AbilityPrior, ease_prior: EasePrior) -> Fit:
     """One sweep from candidates to tasks and back, starting from the last fit, which is left as it is."""
     rows, columns, counts = cells.candidates, cells.tasks, cells.counts
     size, tasks = ability_prior.size, len(last.eases)
-    measurements = np.bincount(rows, counts, size)
+    measured = np.bincount(rows, counts, size), np.bincount(rows, cells.totals, size)
     messages = np.zeros((len(cells), len(ABILITY)), np.float32)
     messages[: len(last.messages)] = last.messages
     means = cells.totals / counts
@@ -78,7 +81,7 @@ def refit(last: Fit, cells: Cells, ability_prior: AbilityPrior, ease_prior: Ease
     heard = _gather(messages, rows, size, chunks)
     prior = last.ability_prior
     if len(prior) != size:
-        prior = ability_prior.update(softmax(heard), measurements)[0]
+        prior = ability_prior.update(softmax(heard), *measured)[0][0]
     heard += np.log(prior)
     to_tasks = np.empty((len(cells), len(EASE)), np.float32)
     for chunk in chunks:
@@ -96,10 +99,10 @@ def refit(last: Fit, cells: Cells, ability_prior: AbilityPrior, ease_prior: Ease
         messages[chunk] = np.log((table @ others[:, :, None])[:, :, 0] + 1e-37)
 
     likelihood = softmax(_gather(messages, rows, size, chunks))
-    prior, trust = ability_prior.update(likelihood, measurements)
+    prior, trust = ability_prior.update(likelihood, *measured)
     abilities, eases = normalised(prior * likelihood), normalised(task_prior * task_likelihood)
-    luck, dispersion = _noise(cells, abilities, eases, chunks)
-    return Fit(abilities, eases, prior, task_prior, messages, mix, luck, dispersion, trust)
+    luck, dispersion = _noise(cells, abilities[0], eases, chunks)
+    return Fit(abilities, eases, prior[0], task_prior, messages, mix, luck, dispersion, trust)
 
 
 def _gather(messages: np.ndarray, groups: np.ndarray, count: int, chunks: list[slice]) -> np.ndarray:
@@ -130,7 +133,8 @@ def _noise(
     dispersion = max(1 - graded / (variances.sum() + 1), 0.02)
     scatter = (squares - totals**2 / counts).sum()
     possible = dispersion * variances @ (counts - 1)
-    if scatter < 1e-9 and (possible > 4 * dispersion or cells.outcomes - len(cells) >= 100):
+    if scatter < 1e-9 and (possible > FIXED_AFTER * dispersion or cells.outcomes - len(cells) >= 100):
         return NO_LUCK, dispersion
-    strength = LUCK_STRENGTH * dispersion
-    return float(np.clip((scatter + strength * USUAL_LUCK) / (possible + strength), 0.01, 0.9)), dispersion
+    return float(
+        np.clip((scatter + dispersion * USUAL_LUCK) / (possible + dispersion), 0.01, 0.95)
+    ), dispersion

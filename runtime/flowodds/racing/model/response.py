@@ -1,27 +1,19 @@
 """How a candidate's ability and a task's ease combine into an expected score.
 
-Both are logits on fixed grids, so a posterior may take any shape. That matters: most candidates are
-close together while a few are far behind, and most tasks are solved by all or by none.
+Both are logits on fixed grids, so a posterior may take any shape. That matters: a few candidates are far
+behind the rest, and most tasks are solved by all or by none.
 """
 
 import numpy as np
 
-# Ability 0 is a typical working candidate. The grid is finest where the contenders are.
-ABILITY = np.concatenate(
-    [
-        [-9, -7, -5.5, -4.3, -3.4, -2.7, -2.1, -1.7, -1.35, -1.05],
-        np.linspace(-0.8, 0.6, 8),
-        [0.85, 1.15, 1.5, 1.9, 2.4, 3],
-    ]
-)
-TYPICAL = int(np.abs(ABILITY).argmin())
+from flowodds.learning.arrays import sigmoid
+
+# Ability 0 is a typical candidate. The grid is finest there, where the contenders are.
+ABILITY = 1.2 * np.sinh(np.linspace(-2.3, 2.3, 24))
+WIDTHS = np.gradient(ABILITY)
 EASE = np.linspace(-6, 6, 16)
-SLIP_RATE = 0.02
-BLUR_RATE = 0.1
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-logits))
+EXPECTED = sigmoid(ABILITY[:, None] + EASE).clip(1e-3, 1 - 1e-3)
+_LOG_ODDS = np.log([EXPECTED.ravel(), 1 - EXPECTED.ravel()]).astype(np.float32)
 
 
 def logit(odds: np.ndarray, floor: float) -> np.ndarray:
@@ -35,18 +27,6 @@ def normalised(weights: np.ndarray) -> np.ndarray:
 def softmax(logs: np.ndarray) -> np.ndarray:
     """Never exactly 0, so that no later evidence is ruled out."""
     return normalised(np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -60)))
-
-
-def _expected_scores() -> np.ndarray:
-    """Weak candidates also slip on easy tasks, and follow a task's ease less closely."""
-    ability = ABILITY[:, None]
-    sharpness = np.exp(BLUR_RATE * ability.clip(-3, 0))
-    ceiling = np.exp(SLIP_RATE * np.minimum(ability + 0.5, 0))
-    return (sigmoid((ability + EASE) * sharpness) * ceiling).clip(1e-3, 1 - 1e-3)
-
-
-EXPECTED = _expected_scores()
-_LOG_ODDS = np.log([EXPECTED.ravel(), 1 - EXPECTED.ravel()]).astype(np.float32)
 
 
 def likelihoods(evidence: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from flowodds.learning.arrays import sigmoid
 from flowodds.racing.api import Race
-from flowodds.racing.model.response import sigmoid
 from flowodds.racing.prior import Prior
 from flowodds.racing.replay.baselines import play_baselines
 from flowodds.racing.replay.recorded import RecordedRun
