@@ -15,7 +15,7 @@ from flowodds.storage.identity import identify
 
 _CONSEQUENCE = (
     "Paid runs are reused where the paths meet, and the rest is paid for anew, within the same caps. "
-    "To retrace it for free, stop now and pass the scorer that it began with (--scorer)"
+    "To retrace it for free, stop now and use the version of flowodds and the --scorer that it began with"
 )
 
 
@@ -63,7 +63,7 @@ class Guidance:
             if self._recorded is None and self._unvisited:
                 self._warn(
                     f"this search has left its earlier path, with {len(self._unvisited):,} paid runs unused. "
-                    "Its journal names no scorer; if the settings are the same, the scorer has changed"
+                    "Its journal names no scorer, so it may be from 0.1.0, which chose runs differently"
                 )
             self._record(self._current)
             self._recorded = self._current

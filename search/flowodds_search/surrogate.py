@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from flowodds import Task, Workflow
+from flowodds.learning.regression import block_variances, solve
 
 _PRIOR_VARIANCE = {"odds": 0.25, "embedding": 0.01, "structure": 0.005}
 _PRIOR_NOISE = 0.05
-# How many observations a prior variance is worth.
-_PRIOR_STRENGTH = 0.5
+# The variances are fitted to this many of the latest runs, which bounds the time that takes.
+_TUNING_RUNS = 192
 # The variance of task difficulty, relative to the noise of one run.
 _DIFFICULTY_RATIO = 1.0
 
@@ -26,7 +28,7 @@ def describe(scorer: Any, workflows: Sequence[Workflow], task: Task, *structure:
 
 
 class Surrogate:
-    """Bayesian linear regression, with a random offset for each task's difficulty.
+    """The learner's regression, kept as running sums, with a random offset for each task's difficulty.
 
     Each block of features has its own prior variance, fitted to the outcomes. So a scorer that says
     nothing useful about this search loses its weight.
@@ -38,13 +40,13 @@ class Surrogate:
     def __init__(self, example: Blocks, trust: float) -> None:
         self._block_of = np.repeat(np.arange(len(example)), [block.shape[1] for block in example])
         kinds = ["odds", "embedding", *["structure"] * (len(example) - 2)]
-        self._first_variances = self._variances = np.array([_PRIOR_VARIANCE[kind] for kind in kinds])
+        self._start = self._variances = np.array([*(_PRIOR_VARIANCE[kind] for kind in kinds), _PRIOR_NOISE])
         self._size = size = len(self._block_of)
         self._prior_mean = np.append(trust, np.zeros(size - 1))
-        self._noise = _PRIOR_NOISE
         # An observation is a row: its features, 1 for the intercept, and its score less the prior's guess.
         self._moments = np.zeros((size + 2, size + 2))
         self._by_task: dict[str, tuple[int, np.ndarray]] = {}
+        self._latest: deque[np.ndarray] = deque(maxlen=_TUNING_RUNS)
         self._count = self._tuned_at = 0
         self._posterior: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -53,8 +55,9 @@ class Surrogate:
         observation = np.append(features, [1.0, score - features @ self._prior_mean])
         count, total = self._by_task.get(task.id, (0, np.zeros(self._size + 2)))
         # What is new in the row, given what this task's earlier rows said about its offset.
-        surprise = observation - _shrinkage(count) * total
-        self._moments += np.outer(surprise, surprise / (1 + _shrinkage(count)))
+        surprise = (observation - _shrinkage(count) * total) / np.sqrt(1 + _shrinkage(count))
+        self._moments += np.outer(surprise, surprise)
+        self._latest.append(surprise)
         self._by_task[task.id] = (count + 1, total + observation)
         self._count += 1
         self._posterior = None
@@ -74,34 +77,20 @@ class Surrogate:
     def spread(self, blocks: Blocks) -> np.ndarray:
         """The standard deviation of `mean` on a typical task."""
         rows = np.hstack([*blocks, np.ones((len(blocks[0]), 1))])
-        return np.sqrt(np.maximum((rows @ self._fit()[1] * rows).sum(1), 0))
+        return np.linalg.norm(rows @ self._fit()[1].T, axis=1)
 
     def _fit(self) -> tuple[np.ndarray, np.ndarray]:
         if self._posterior is None:
             if self._count >= 1.25 * self._tuned_at + 4:
                 self._tuned_at = self._count
-                for _ in range(3):
-                    self._tune()
-            self._posterior = self._solve()
+                rows = np.array(self._latest)
+                blocks = np.split(rows[:, :-2], np.flatnonzero(np.diff(self._block_of)) + 1, axis=1)
+                level = np.outer(rows[:, -2], rows[:, -2])
+                self._variances = block_variances(blocks, self._start, level, rows[:, -1])
+            moments = self._moments / self._variances[-1]
+            variances = np.append(self._variances[self._block_of], 1.0)
+            self._posterior = solve(moments[:-1, :-1], moments[:-1, -1], variances)
         return self._posterior
-
-    def _solve(self) -> tuple[np.ndarray, np.ndarray]:
-        prior_precision = np.append(1 / self._variances[self._block_of], 1.0)
-        covariance = np.linalg.inv(self._moments[:-1, :-1] / self._noise + np.diag(prior_precision))
-        return covariance @ self._moments[:-1, -1] / self._noise, covariance
-
-    def _tune(self) -> None:
-        """One of MacKay's evidence updates, held near the starting values while outcomes are few."""
-        learned, covariance = self._solve()
-        determined = np.bincount(
-            self._block_of, 1 - np.diag(covariance)[:-1] / self._variances[self._block_of]
-        )
-        squares = np.bincount(self._block_of, learned[:-1] ** 2)
-        self._variances = (squares + _PRIOR_STRENGTH * self._first_variances) / (determined + _PRIOR_STRENGTH)
-        residual = np.append(-learned, 1.0)
-        freedom = max(self._count - determined.sum() - 1, 0)
-        unexplained = residual @ self._moments @ residual + _PRIOR_STRENGTH * _PRIOR_NOISE
-        self._noise = unexplained / (freedom + _PRIOR_STRENGTH)
 
 
 def _shrinkage(count: int) -> float:

@@ -45,24 +45,18 @@ def test_the_journal_imports(folder):
     assert labels(dataset_contents(load_dataset(folder))) == labels(EXPECTED[folder.name]["imported"])
 
 
-def test_with_its_own_scorer_it_resumes_without_a_call(cli, server, folder):
-    scorer = folder / "winner/scorer" if folder.name == "raas" else FOLDER / "model"
-    before, after = summary(folder), resume(cli, folder, "--scorer", scorer)
-    assert server.requests == []
-    for name in ("reason", "winner", "held_out", "spent"):
-        assert after[name] == before[name]
-    assert not list(folder.glob("*.e*-*"))
+@pytest.mark.parametrize("own_scorer", [True, False])
+def test_it_resumes_and_pays_for_nothing_twice(cli, server, folder, own_scorer):
+    """The race, and by default the model, are not those that guided these searches, as after an upgrade.
 
-
-def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, server, folder):
-    """The shipped model is not the one that guided these searches, just as after an upgrade.
-
-    Other predictions choose other runs, so most of the search may be new. It counts towards the same caps.
+    They choose other runs, so most of the search may be new. It counts towards the same caps.
     """
+    scorer = folder / "winner/scorer" if folder.name == "raas" else FOLDER / "model"
+    options = ["--scorer", scorer] if own_scorer else []
     journal = folder / "journal.jsonl"
     written, before = journal.read_bytes(), summary(folder)
     winner = (folder / "winner/winner.json").read_bytes()
-    after = resume(cli, folder)
+    after = resume(cli, folder, *options)
     kept = next(folder.glob("winner.earlier-*"), folder / "winner")
     assert (kept / "winner.json").read_bytes() == winner
     assert kept.name == "winner" or summary(kept) == before
@@ -74,6 +68,10 @@ def test_with_another_shipped_scorer_it_resumes_and_pays_for_nothing_twice(cli, 
     paid = Counter(record["key"] for record in records if record.get("type") == "reply")
     assert set(paid.values()) == {1}
     assert not list(folder.glob("*.edited-*"))
+    if not own_scorer:
+        server.requests.clear()
+        assert resume(cli, folder)["spent"] == after["spent"]
+        assert server.requests == []
 
 
 @pytest.mark.parametrize("recorded", [True, False])
