@@ -1,6 +1,6 @@
 """How many workers a race keeps busy, when an evaluation only waits.
 
-python benchmarks/racing_workers.py --workers 64 --milliseconds 50
+python benchmarks/racing/workers.py --workers 64 --milliseconds 50
 """
 
 import asyncio

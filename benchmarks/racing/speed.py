@@ -1,6 +1,6 @@
 """The time per decision and the peak memory of a race over a large simulated field.
 
-python benchmarks/racing_speed.py --candidates 10000 --tasks 1000 --evaluations 50000
+python benchmarks/racing/speed.py --candidates 1000 --tasks 1000 --evaluations 25000
 """
 
 import resource
@@ -19,9 +19,9 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 @click.command(help=__doc__.splitlines()[0])
-@click.option("--candidates", default=10_000, show_default=True)
+@click.option("--candidates", default=1_000, show_default=True)
 @click.option("--tasks", default=1_000, show_default=True)
-@click.option("--evaluations", default=50_000, show_default=True)
+@click.option("--evaluations", default=25_000, show_default=True)
 def main(candidates: int, tasks: int, evaluations: int) -> None:
     rng = np.random.default_rng(0)
     ability, ease = rng.normal(0, 0.6, candidates), rng.normal(1, 2, tasks)
@@ -51,6 +51,14 @@ def main(candidates: int, tasks: int, evaluations: int) -> None:
     click.echo(f"First fifth {first:.2f} ms, last {last:.2f} ms, slowest {1000 * max(durations):.0f} ms")
     click.echo(f"Peak memory: {peak / 1e6:.0f} MB")
     click.echo(f"The winner's true rank: {np.count_nonzero(ability >= ability[result.best])}")
+
+    duel = Race(range(2), range(evaluations // 2 + 500), budget=500)
+    for candidate, task in np.ndindex(2, evaluations // 2):
+        duel.record(candidate, task, task % 2)
+    started = time.process_time()
+    verdict = duel.challenge(1, lambda candidate, task: task % 2, incumbent=0)
+    each = 1000 * (time.process_time() - started) / verdict.spent
+    click.echo(f"A challenge between equals that have {evaluations:,} outcomes: {each:.2f} ms per decision")
 
 
 if __name__ == "__main__":
