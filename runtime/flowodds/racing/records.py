@@ -8,6 +8,7 @@ from typing import Any, Literal
 from flowodds.errors import FlowoddsError
 
 StopReason = Literal["budget", "confident", "exhausted", "outage", "running"]
+Preference = Literal["best", "cheapest"]
 Status = Literal["racing", "broken", "set aside"]
 
 
@@ -41,7 +42,8 @@ class Estimate:
 
     With no `measurements` of its own, `mean` is a prediction. `measured_mean` is the plain average of
     the outcomes: it is biased, since the race chooses hard tasks, so do not compare candidates by it.
-    A "broken" candidate has a certain error; one "set aside" kept causing outages.
+    A "broken" candidate has a certain error; one "set aside" kept causing outages. `cost` and `seconds`
+    are means per task, or None if no outcome stated them.
     """
 
     index: int
@@ -53,6 +55,8 @@ class Estimate:
     predicted: float | None
     outages: int
     status: Status
+    cost: float | None = None
+    seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +70,13 @@ class RaceResult:
         estimates: one per candidate, in the caller's order.
         spent: the budget used, outages and earlier sittings of a journaled race included.
         evaluations: the number of evaluations paid for.
-        confidence: the probability that no other candidate beats one in `top` by over the tolerance.
+        confidence: how surely the outcomes show that no other candidate beats one in `top` by over the
+            tolerance. A race that was not given a `confidence` gathers little such proof, so it is often 0.
         trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
+        frontier: cheapest first, the candidates that no other beats on both score and cost. Only those
+            that have a cost and may win are in it.
     """
 
     best: int | None
@@ -81,6 +88,7 @@ class RaceResult:
     confidence: float
     trust: float | None
     cause: BaseException | None = None
+    frontier: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +96,7 @@ class Verdict:
     """The answer to "does the challenger beat the incumbent?".
 
     `wins` is the better bet even when the budget ran out first; `reason` is "confident" when it did not.
-    A challenger that wins with a probability under 0.9 may not yet be the race's `best`.
+    Neither rests on predictions about the two. A narrow winner may not yet be the race's `best`.
     """
 
     wins: bool
