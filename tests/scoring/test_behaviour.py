@@ -168,6 +168,19 @@ def test_entries_for_a_model_without_the_table_get_a_warning():
         Scorer.load(released.FOLDER / "model", llms={"house-model": {"ability": 120}})
 
 
+def test_overruling_one_prompt_leaves_the_rest_of_what_it_knows(scorer):
+    odd, plain, junk = map(graph, (UNSOUND["refusing"][0], SOUND[0], UNSOUND["junk"][0]))
+    tasks = [f"What is {number} times 7?" for number in range(100)]
+    outcomes = [
+        (w, task, n % 10 < wins) for w, wins in ((odd, 9), (plain, 6)) for n, task in enumerate(tasks)
+    ]
+    adapted = scorer.adapt(outcomes, model="gpt-4o-mini")
+    odds = adapted.score([odd, plain, junk], tasks, model="gpt-4o-mini").mean(axis=1)
+    assert odds[0] > odds[1] > odds[2]
+    weak, strong = (adapted.score([plain], tasks, model=name).mean() for name in ("SmolLM2-135M", "gpt-5"))
+    assert strong > weak + 0.4
+
+
 def test_hard_tasks_get_lower_odds_than_easy_ones(scorer):
     easy, hard = (scorer.score([graph(SOUND[0])], tasks)[0] for tasks in (EASY, HARD))
     assert hard.max() < easy.min()

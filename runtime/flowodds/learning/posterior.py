@@ -24,6 +24,8 @@ LEVEL_VARIANCE = 1.5**2
 # The starting values of what `fit_variances` then learns. Trust starts at 1, give or take 0.4.
 _TRUST_VARIANCE = 0.4**2
 _OWN_SHARE = 0.15
+# One misjudged prompt must not reverse all that the model knows, so a few candidates hardly move the trust.
+_CANDIDATES_TO_JUDGE_TRUST = 8
 # A level that is far off may be due to a part that the measured share, and that an untried candidate lacks.
 SURPRISE_SHARE = 0.1
 # The variance, in logits, of scores drawn at random between 0 and 1.
@@ -168,9 +170,10 @@ def _tune(
     variances *= (1 - _OWN_SHARE) * variance / np.where(varies, variances[varies].sum(), variances.sum())
     group = measured.group[rows]
     guess = centred(group, measured.guess[rows], np.ones(len(rows)))
+    trust_variance = _TRUST_VARIANCE * min(1, len(rows) / _CANDIDATES_TO_JUDGE_TRUST) ** 4
     fitted = fit_variances(
         np.concatenate([alike[varies], [np.outer(guess, guess), np.eye(len(rows))]]),
-        np.append(variances[varies], [_TRUST_VARIANCE, _OWN_SHARE * variance]),
+        np.append(variances[varies], [trust_variance, _OWN_SHARE * variance]),
         LEVEL_VARIANCE * (group[:, None] == group) + np.diag(measured.noise[rows]),
         target[rows],
     )
