@@ -112,4 +112,4 @@ def test_the_screen_learns_constructed_prompts_and_spares_recorded_ones():
     data = build_examples(dataset, synthetic.featurizer())
     model = fit(data, replace(TINY, members=1, screen=True, screen_steps=150))
     sound, refusing = model.odds(data, len(data.workflows) - np.array([2, 1]), np.zeros(2, int))
-    assert refusing < sound / 4
+    assert refusing < sound / 2

@@ -48,4 +48,4 @@ def test_coupled_decay_erases_views_and_the_standard_decay_does_not(examples):
 def test_every_view_of_the_shipped_model_has_a_real_effect():
     model, featurizer = load_model(locate(None))
     effects = view_effects(model.network, featurizer)
-    assert len(effects) == 8 and min(effects.values()) > 10 * LEAST_EFFECT, effects
+    assert len(effects) == 8 and min(effects.values()) > 100 * LEAST_EFFECT, effects

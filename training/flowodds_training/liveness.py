@@ -15,8 +15,8 @@ from flowodds_training.network.member import VIEW_INPUTS, unit
 from flowodds_training.recipe import Recipe
 from flowodds_training.samples import task_inputs, tensors, unseen_cases, workflow_inputs
 
-# In logits. The faintest trained views move them by thousandths, and erased ones by a hundred-thousandth.
-LEAST_EFFECT = 2e-4
+# In logits. An untrained network's views move them by about 1e-4, and erased ones by 1e-5 or far less.
+LEAST_EFFECT = 2e-5
 _TASKS = 5
 
 
