@@ -10,22 +10,31 @@ import argparse
 import ast
 import contextlib
 import itertools
+import json
 import random
 import resource
 import statistics
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
-from flowodds import Scorer, Workflow, load, load_tasks
+from flowodds import Scorer, Workflow
 
 TASKS = 100
 SINGLES = 300
 Source = tuple[str, str]
 
 
+def records(file: Path) -> Iterator[dict]:
+    """One at a time, so that the size of the dataset does not count as the scorer's memory."""
+    with file.open(encoding="utf-8") as lines:
+        yield from map(json.loads, lines)
+
+
 def distinct_sources(dataset: Path, count: int) -> list[Source]:
-    real = sorted({(workflow.code, workflow.prompts) for workflow in load(dataset) if workflow.code})
+    found = records(dataset / "workflows.jsonl")
+    real = sorted({(record["code"], record.get("prompts", "")) for record in found if record.get("code")})
     random.Random(0).shuffle(real)
     sources = []
     for number, (code, prompts) in zip(range(count), itertools.cycle(real)):
@@ -58,7 +67,7 @@ def time_the_papers_way(sources: list[Source], tasks: list[str], device: str) ->
     import torch
     from sentence_transformers import SentenceTransformer
 
-    from flowodds.features import Featurizer, collate
+    from flowodds.features import FEATURIZERS, collate
     from flowodds.features.text import TokenTable
     from flowodds.inference.folder import locate
     from flowodds_training.network import Member
@@ -72,7 +81,7 @@ def time_the_papers_way(sources: list[Source], tasks: list[str], device: str) ->
         def encode(self, texts: list[str]) -> np.ndarray:
             return transformer.encode(list(texts), show_progress_bar=False)
 
-    featurizer = Featurizer(Encoder(), Encoder())
+    featurizer = FEATURIZERS[PRESETS["paper"].features](Encoder(), Encoder())
     network = Member(384, 384, 1, PRESETS["paper"]).to(device).eval()
     start = time.perf_counter()
     task_features = torch.from_numpy(featurizer.tasks(tasks)).to(device)
@@ -103,7 +112,8 @@ def main() -> None:
 
     sources = distinct_sources(options.dataset, options.workflows + SINGLES)
     sources, singles = sources[:-SINGLES], sources[-SINGLES:]
-    texts = sorted({task.text for task in load_tasks(options.dataset / "tasks.jsonl")})
+    found = itertools.islice(records(options.dataset / "tasks.jsonl"), 30 * TASKS)
+    texts = sorted({record["text"] for record in found if record["text"]})
     tasks = random.Random(0).sample(texts, min(TASKS, len(texts)))
     size = statistics.mean(len(code) + len(prompts) for code, prompts in sources)
     print(
