@@ -107,8 +107,13 @@ def _bucket(count: int) -> int:
     return count if count < 6 else 3 + count.bit_length()
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text[:200].lower())[:_MAX_WORDS]
+def _words(text: str) -> tuple[str, ...]:
+    return _first_words(text[:200])
+
+
+@lru_cache(maxsize=1024)
+def _first_words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.lower())[:_MAX_WORDS])
 
 
 @lru_cache(maxsize=1024)

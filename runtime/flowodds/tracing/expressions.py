@@ -48,7 +48,8 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
     elif kind is ast.Tuple or kind is ast.List:
         targets = target.elts
         path.steps += len(targets)
-        star = next((i for i, inner in enumerate(targets) if type(inner) is ast.Starred), None)
+        kinds = list(map(type, targets))
+        star = kinds.index(ast.Starred) if ast.Starred in kinds else None
         for inner, item in zip(targets, containers.unpack(path, value, len(targets), star), strict=True):
             assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
     elif kind is ast.Subscript:

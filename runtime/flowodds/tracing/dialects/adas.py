@@ -112,8 +112,10 @@ def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[
     if isinstance(instruction, Text):
         inputs += instruction.sources
     wanted = items_of(path, settings["output_fields"])
-    path.guessed |= any(type(field) is not str or len(field) > _FIELD_LENGTH for field in wanted)
-    fields = tuple(dict.fromkeys(_wording(path, field)[:_FIELD_LENGTH] for field in wanted))
+    if [field for field in wanted if type(field) is not str or len(field) > _FIELD_LENGTH]:
+        path.guessed = True
+        wanted = [_wording(path, field)[:_FIELD_LENGTH] for field in wanted]
+    fields = tuple(dict.fromkeys(wanted))
     name, model, temperature = (
         _wording(path, settings["agent_name"]),
         settings.get("model"),
