@@ -13,7 +13,7 @@ from uninformed import UninformedScorer
 
 import flowodds
 from flowodds_search import LLM, Caps, Price, Session, raas
-from flowodds_search.chat import Request
+from flowodds_search.llm.endpoint import Request
 
 TASKS, UNSEEN, REPEATS = 64, 60, 5
 CAPS = (150, 500, 1500, None)

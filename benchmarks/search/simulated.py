@@ -13,7 +13,7 @@ from collections import Counter
 
 from flowodds import Task
 from flowodds_search.agentxray import Agent, Primitives
-from flowodds_search.chat import Reply, Request
+from flowodds_search.llm.endpoint import Reply, Request
 from flowodds_search.raas import operators
 from flowodds_search.sandbox import ProgramResult
 

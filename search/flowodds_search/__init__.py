@@ -3,9 +3,9 @@
 from flowodds_search import LLM, Caps, Endpoint, Session, raas
 """
 
-from flowodds_search.budget import Caps, Price
-from flowodds_search.caller import LLM
-from flowodds_search.chat import Endpoint
+from flowodds_search.llm.caller import LLM
+from flowodds_search.llm.caps import Caps, Price
+from flowodds_search.llm.endpoint import Endpoint
 from flowodds_search.loop import SearchResult, split_tasks
 from flowodds_search.sandbox import Sandbox
 from flowodds_search.session import Session

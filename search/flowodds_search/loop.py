@@ -17,10 +17,10 @@ from flowodds import Task
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.task import as_task
-from flowodds_search.budget import Usage
 from flowodds_search.errors import CapReached, SearchStopped
 from flowodds_search.graders import Grader
 from flowodds_search.guidance import guide_identity
+from flowodds_search.llm.caps import Usage
 from flowodds_search.session import Job, Program, Session
 
 HELD_OUT_CAP_SHARE = 0.2

@@ -15,12 +15,12 @@ from flowodds import Task, Workflow
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.racing.outages import Failure, Streak
-from flowodds_search.budget import Caps, Spending, Usage
-from flowodds_search.caller import LLM, Caller
-from flowodds_search.chat import Message, Request
 from flowodds_search.errors import CapReached, Interrupted, Outage, SearchStopped, Unanswered, WorkflowFailure
 from flowodds_search.graders import Grader, visible_part
-from flowodds_search.receipts import Receipts, Result
+from flowodds_search.llm.caller import LLM, Caller
+from flowodds_search.llm.caps import Caps, Spending, Usage
+from flowodds_search.llm.endpoint import Message, Request
+from flowodds_search.llm.receipts import Receipts, Result
 from flowodds_search.sandbox import Sandbox
 
 _REPORT_SECONDS = 60

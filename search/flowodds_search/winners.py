@@ -14,10 +14,10 @@ from flowodds_search.agentxray import Chain
 from flowodds_search.agentxray.primitives import with_own_tools
 from flowodds_search.agentxray.tools import Tool
 from flowodds_search.graders import Grader, as_grader
+from flowodds_search.llm.receipts import Result
 from flowodds_search.loop import Runnable, Winner, identity_of, jobs_for
 from flowodds_search.output import read_manifest
 from flowodds_search.raas import Operator, Policy
-from flowodds_search.receipts import Result
 from flowodds_search.session import Session
 
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from flowodds import Task
-from flowodds_search.chat import Reply, Request
+from flowodds_search.llm.endpoint import Reply, Request
 
 CAREFUL = """def forward(self, taskInfo):
     solver = LLMAgentBase(["reasoning", "answer"], "Solver")

@@ -12,7 +12,7 @@ from flowodds_search.adaptflow import prompts
 from flowodds_search.adaptflow.design import CodeProgram, Design
 from flowodds_search.contest import FullEvaluation, RacedEvaluation
 from flowodds_search.graders import Grader
-from flowodds_search.receipts import Result
+from flowodds_search.llm.receipts import Result
 from flowodds_search.session import Job, Session
 
 _PROMPT_CHARACTERS = 24_000

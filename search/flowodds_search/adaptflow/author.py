@@ -9,8 +9,8 @@ from flowodds import Task, Workflow, check
 from flowodds.errors import LimitError
 from flowodds_search.adaptflow import prompts
 from flowodds_search.adaptflow.design import Design
-from flowodds_search.chat import Message
-from flowodds_search.replies import json_object, python_code
+from flowodds_search.llm.endpoint import Message
+from flowodds_search.llm.replies import json_object, python_code
 from flowodds_search.session import Job, Session
 
 _TEMPERATURE = 0.5

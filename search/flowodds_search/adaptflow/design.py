@@ -14,7 +14,7 @@ from flowodds.readers.decoding import read_text
 from flowodds_search.errors import WorkflowFailure
 from flowodds_search.files import field
 from flowodds_search.graders import with_public_tests
-from flowodds_search.replies import json_object
+from flowodds_search.llm.replies import json_object
 from flowodds_search.session import Run
 
 _SOURCE = "workflow.py"

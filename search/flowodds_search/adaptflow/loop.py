@@ -14,8 +14,8 @@ from flowodds_search.adaptflow.clustering import cluster_tasks
 from flowodds_search.adaptflow.design import Design
 from flowodds_search.adaptflow.seeds import seed_designs
 from flowodds_search.adaptflow.settings import Settings
-from flowodds_search.chat import Message
 from flowodds_search.graders import Grader, as_grader, reference
+from flowodds_search.llm.endpoint import Message
 from flowodds_search.loop import Loop, Measured, SearchResult
 from flowodds_search.session import Session
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from flowodds import Task
 from flowodds_search.adaptflow.design import Design
-from flowodds_search.chat import Message
+from flowodds_search.llm.endpoint import Message
 
 _BRIEF = """You design workflows of LLM agents. {description}
 A workflow must answer with {answer_format}.

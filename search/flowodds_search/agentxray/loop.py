@@ -18,11 +18,11 @@ from flowodds_search.agentxray.project import parse_project
 from flowodds_search.agentxray.settings import Settings
 from flowodds_search.agentxray.similarity import SIMILARITY, recorded_output
 from flowodds_search.agentxray.tree import Tree
-from flowodds_search.budget import Usage
 from flowodds_search.contest import RacedEvaluation
 from flowodds_search.graders import Grader, as_grader
+from flowodds_search.llm.caps import Usage
+from flowodds_search.llm.receipts import Result
 from flowodds_search.loop import Loop, SearchResult
-from flowodds_search.receipts import Result
 from flowodds_search.session import Job, Session
 
 _FINALISTS = 3

@@ -9,7 +9,7 @@ from typing import Any
 
 from flowodds.tracing.parsing import parse
 from flowodds.tracing.path import Bound
-from flowodds_search.replies import FENCE
+from flowodds_search.llm.replies import FENCE
 
 DEFAULT_FILE = "main.py"
 _NAME = r"(?:[\w-]+/)*[\w-]+\.(?:py|js|ts|html|css|json|md|txt|toml|yaml|yml|sh|cfg|ini|csv)"

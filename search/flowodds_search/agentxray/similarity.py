@@ -11,7 +11,7 @@ from flowodds import Task
 from flowodds_search.agentxray.project import flatten, parse_project
 from flowodds_search.agentxray.sfe import sfe
 from flowodds_search.graders import Grader, reference, task_field
-from flowodds_search.replies import FENCE
+from flowodds_search.llm.replies import FENCE
 
 # Chinese and Japanese have no spaces, so each character stands for a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")

@@ -17,7 +17,7 @@ from flowodds import Task
 from flowodds.errors import MissingExtraError
 from flowodds_search.agentxray.project import DEFAULT_FILE, parse_file, python_files
 from flowodds_search.graders import run_tests, task_field
-from flowodds_search.replies import FENCE
+from flowodds_search.llm.replies import FENCE
 from flowodds_search.sandbox import Sandbox
 
 Tool = Callable[[str, Task, Sandbox], list[str]]

@@ -14,11 +14,11 @@ import click
 
 from flowodds.cli.messages import say
 from flowodds.errors import InputError
-from flowodds_search.budget import Caps, Price, Usage
-from flowodds_search.caller import LLM
-from flowodds_search.chat import TOKEN_FIELDS, Endpoint
 from flowodds_search.files import user_object
 from flowodds_search.graders import GRADERS
+from flowodds_search.llm.caller import LLM
+from flowodds_search.llm.caps import Caps, Price, Usage
+from flowodds_search.llm.endpoint import TOKEN_FIELDS, Endpoint
 from flowodds_search.sandbox import Sandbox
 from flowodds_search.session import Session
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from flowodds import Task
 from flowodds_search.graders import run_tests, task_field, with_public_tests
-from flowodds_search.replies import python_code
+from flowodds_search.llm.replies import python_code
 from flowodds_search.session import Run
 
 _ATTEMPTS = 3

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from flowodds import Task, Workflow
 from flowodds.errors import InputError
 from flowodds.storage.journal import Journal
-from flowodds_search.budget import Usage
-from flowodds_search.chat import Reply
 from flowodds_search.guidance import Guidance
+from flowodds_search.llm.caps import Usage
+from flowodds_search.llm.endpoint import Reply
 
 
 class Result(NamedTuple):

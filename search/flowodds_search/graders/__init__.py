@@ -17,7 +17,7 @@ from flowodds import Task
 from flowodds.digest import digest
 from flowodds.errors import InputError, MissingExtraError
 from flowodds_search.errors import Outage, SearchStopped
-from flowodds_search.replies import last_boxed, python_code, stated_answer
+from flowodds_search.llm.replies import last_boxed, python_code, stated_answer
 from flowodds_search.sandbox import Sandbox
 
 REFERENCE_FIELDS = ("answer", "ref_text", "target", "label", "output", "solution")

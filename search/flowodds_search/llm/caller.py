@@ -6,10 +6,10 @@ import threading
 from dataclasses import dataclass
 
 from flowodds.racing.outages import backoff_seconds
-from flowodds_search.budget import Spending, Usage
-from flowodds_search.chat import AttemptFailed, Chat, Reply, Request
 from flowodds_search.errors import Outage, SearchStopped, Unanswered
-from flowodds_search.receipts import PaidReply, Receipts
+from flowodds_search.llm.caps import Spending, Usage
+from flowodds_search.llm.endpoint import AttemptFailed, Chat, Reply, Request
+from flowodds_search.llm.receipts import PaidReply, Receipts
 
 _LONGEST_WAIT_SECONDS = 120.0
 

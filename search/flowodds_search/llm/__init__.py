@@ -1,0 +1,1 @@
+"""Talking to an LLM: the endpoint, its replies, the caps and the receipts."""
