@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from flowodds.errors import InputError
-from flowodds.findings import Finding
+from flowodds.findings import UNREADABLE, Finding
 from flowodds.tracing import Result, Trace
 from flowodds.workflow import Workflow
 
@@ -17,6 +17,7 @@ _ALWAYS_REPORTED = frozenset(
 )
 _REPORTED_HAZARDS = frozenset(
     {"cut-short", "newer-syntax", "no-cost-returned", "not-followed", "undefined-name", "undefined-prompt"}
+    | {UNREADABLE}
 )
 _ANSWER_WORDS = ("answer", "code", "solution", "result", "output", "response", "final", "choice", "decision")
 _BAD_FORMS = {
@@ -28,6 +29,34 @@ _BAD_FORMS = {
     "nested": ("returns-nested", "the returned value wraps a whole Info; use its .content"),
     "object": ("returns-object", "a function, object or coroutine is returned in place of an answer"),
 }
+
+
+class UnreadableError(InputError):
+    """Some of the workflows are source of an unknown kind, so nothing can be predicted for them.
+
+    Attributes:
+        reasons: by place in the caller's list, a message that names the workflow and says what to do.
+    """
+
+    def __init__(self, reasons: dict[int, str]) -> None:
+        super().__init__(reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        first, *others = self.reasons.values()
+        return first + (f" ({len(others):,} more cannot be read either)" if others else "")
+
+
+def require_readable(workflows: Sequence[Workflow], findings: Sequence[Sequence[Finding]]) -> None:
+    """Raise UnreadableError if `findings`, which holds each workflow's, says that any cannot be read."""
+    reasons = {
+        place: f"{workflow.label}: {finding.message}"
+        for place, (workflow, found) in enumerate(zip(workflows, findings, strict=True))
+        for finding in found
+        if finding.code == UNREADABLE
+    }
+    if reasons:
+        raise UnreadableError(reasons)
 
 
 def check(workflow: Workflow) -> list[Finding]:

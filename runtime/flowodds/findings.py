@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning"]
+# The code of the warning on source of an unknown kind, which is neither broken nor scored.
+UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,6 +105,13 @@ class Workflow:
         return trace_graph(*self._graph) if self.code is None else trace_source(self.code, self.prompts)
 
     @property
+    def label(self) -> str:
+        """How a message names it."""
+        if self.origin is None:
+            return _label(self.id)
+        return self.origin if self.origin.endswith(".py") else f"{self.origin} ({self.id})"
+
+    @property
     def nodes(self) -> tuple[Node, ...]:
         return self._graph[0] if self.code is None else self.trace.nodes
 

@@ -4,8 +4,8 @@ One interpreter walks the syntax tree with stand-in replies, once per path throu
 depend on a reply. A module in `dialects` supplies each framework's names and entry point.
 """
 
-from flowodds.tracing.explore import trace_source
 from flowodds.tracing.graphs import trace_graph
 from flowodds.tracing.record import Call, Failure, Hazard, Result, Trace
+from flowodds.tracing.source import trace_source
 
 __all__ = ["Call", "Failure", "Hazard", "Result", "Trace", "trace_graph", "trace_source"]

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from flowodds.tracing.dialects import DIALECTS
-from flowodds.tracing.parsing import parse
 from flowodds.tracing.path import Bound, Crash, Log, Path
-from flowodds.tracing.record import TASK, Failure, Hazard, Part, Result, Trace
+from flowodds.tracing.record import TASK, Failure, Hazard, Result, Trace
 from flowodds.tracing.values import SCALARS, Message, Text, Unknown, sources_of
 
 # Once both sides of every branch have been seen, further combinations are only tried up to FEW_PATHS.
 FEW_PATHS = 4
 MAX_PATHS = 16
 _MAX_PATHS_TO_PROVE = 64
-_NO_PROMPTS = ast.Module([], [])
 # These do not depend on the size or order of anything that the tracer approximates.
 _STATIC_DEFECTS = frozenset({"undefined-name", "undefined-prompt", "wrong-key", "syntax-error"})
 
@@ -27,38 +23,8 @@ class _Walk(NamedTuple):
     odds: float
 
 
-def trace_source(code: str, prompts: str = "") -> Trace:
-    """Trace AFlow or ADAS source. Broken source yields a trace with a failure, never an exception."""
-    hazards = []
-    trees = []
-    parts: tuple[tuple[Part, str], ...] = (("code", code), ("prompts", prompts))
-    for part, source in parts:
-        try:
-            tree, newer_line = parse(source) if source else (_NO_PROMPTS, None)
-        except SyntaxError as error:
-            failure = Failure("syntax-error", error.msg, error.lineno, part, certain=True)
-            return Trace("unknown", failures=[failure])
-        except Bound as bound:
-            return Trace("unknown", hazards=[_cut_short(bound, None)])
-        if newer_line is not None:
-            hazards.append(
-                Hazard("newer-syntax", f"the {part} can only run on Python 3.12 or later", newer_line)
-            )
-        if tree is None:
-            return Trace("unknown", hazards=hazards)
-        trees.append(tree)
-    for dialect in DIALECTS:
-        if (entry := dialect.find_entry(trees[0])) is not None:
-            break
-    else:
-        message = "there is neither a forward(self, taskInfo) function nor a class with __call__"
-        return Trace("unknown", failures=[Failure("no-entry-point", message, certain=True)], hazards=hazards)
-    trace = _explore(dialect.NAME, lambda path: dialect.run(path, trees[0], trees[1], entry))
-    trace.hazards += hazards
-    return trace
-
-
-def _explore(dialect: str, run: Callable[[Path], Any]) -> Trace:
+def explore(dialect: str, run: Callable[[Path], Any]) -> Trace:
+    """Call `run` once per path. It builds its values afresh each time, and returns the answer."""
     log = Log()
     walks: list[_Walk] = []
     seen: set[tuple[Any, bool]] = set()
@@ -118,7 +84,7 @@ def _walk(
         sure = crash.sure and not path.opaque and (not path.guessed or crash.code in _STATIC_DEFECTS)
         ending = Failure(crash.code, crash.message, path.line, path.part, certain=sure)
     except (Bound, RecursionError) as bound:
-        log.hazards["cut-short", None] = _cut_short(bound, path.line)
+        log.hazards["cut-short", None] = cut_short(bound, path.line)
     except Exception as error:  # a gap in the tracer must cost one candidate its trace, not a whole batch
         message = f"the tracer failed here with {type(error).__name__}; please report this"
         log.hazards["cut-short", None] = Hazard("cut-short", message, path.line)
@@ -129,7 +95,7 @@ def _walk(
     return _Walk(path, ending, max(odds, 1e-12))
 
 
-def _cut_short(bound: Exception, line: int | None) -> Hazard:
+def cut_short(bound: Exception, line: int | None) -> Hazard:
     limit = str(bound) if isinstance(bound, Bound) else "nesting"
     return Hazard("cut-short", f"tracing stopped at its limit of {limit}", line)
 

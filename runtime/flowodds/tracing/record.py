@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from flowodds.findings import UNREADABLE
 from flowodds.graph import Edge, Node
 
 # One output of one call: (index into Trace.calls, field name).
@@ -94,7 +95,7 @@ class Trace:
     @property
     def incomplete(self) -> bool:
         """Whether the workflow may do things that this trace lacks."""
-        skipped = any(hazard.code in ("cut-short", "not-followed") for hazard in self.hazards)
+        skipped = any(hazard.code in ("cut-short", "not-followed", UNREADABLE) for hazard in self.hazards)
         return skipped or not (self.calls or self.failures)
 
     @cached_property

@@ -9,6 +9,7 @@ from flowodds.tracing.calling import bind_arguments, call, resolve
 from flowodds.tracing.containers import items_of
 from flowodds.tracing.library import standard_module
 from flowodds.tracing.path import Path
+from flowodds.tracing.program import Program
 from flowodds.tracing.record import TASK, Call, Source
 from flowodds.tracing.scope import Scope
 from flowodds.tracing.statements import run_block
@@ -39,7 +40,8 @@ _HARNESS_MODULES = frozenset(
 )
 
 
-def find_entry(tree: ast.Module) -> str | None:
+def find_entry(program: Program) -> str | None:
+    tree = program.tree
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     if any(function.name == "forward" for function in functions):
         return "forward"
@@ -58,7 +60,8 @@ class _Globals(dict[str, Any]):
         return module
 
 
-def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
+def run(path: Path, program: Program, entry: str) -> Any:
+    tree = program.tree
     scope = Scope(_Globals(Info=_INFO, LLMAgentBase=_AGENT))
     run_block(tree.body, scope, path)
     system = Object("self", dict(_ARC_HELPERS), missing=_unknown_member)

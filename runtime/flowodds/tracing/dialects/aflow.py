@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from flowodds.tracing.calling import bind_arguments, call, resolve
 from flowodds.tracing.library import standard_module
 from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.program import Program
 from flowodds.tracing.record import TASK, Call
 from flowodds.tracing.scope import Scope
 from flowodds.tracing.statements import run_block
@@ -62,7 +63,8 @@ _LLM_METHODS = ("aask", "ask", "acompletion_text", "__call__")
 _MAX_TOP_LEVEL = 500
 
 
-def find_entry(tree: ast.Module) -> str | None:
+def find_entry(program: Program) -> str | None:
+    tree = program.tree
     names = [name for name in _classes(tree) if _parameters(tree, name, "__call__") is not None]
     if usual := next((name for name in ("Workflow", "SolveGraph") if name in names), None):
         return usual
@@ -92,8 +94,9 @@ def _parameters(tree: ast.Module, owner: str, method: str) -> list[str] | None:
     return None
 
 
-def run(path: Path, tree: ast.Module, prompts: ast.Module, entry: str) -> Any:
-    prompt_module = _load_prompts(path, prompts)
+def run(path: Path, program: Program, entry: str) -> Any:
+    tree = program.tree
+    prompt_module = _load_prompts(path, program.prompts)
     operator_module = Object("operator", dict(_CONSTRUCTORS), missing=lambda _, name: _constructor(name))
 
     def import_module(path: Path, name: str) -> Object:
