@@ -4,6 +4,7 @@ from flowodds.errors import LimitError
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_NODES = 1024
+MAX_EDGES = 65_536
 
 
 def require_text_within_limit(text: str, what: str) -> None:

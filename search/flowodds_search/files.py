@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flowodds.errors import InputError
-from flowodds.readers.records import iter_records
+from flowodds.readers.files.records import iter_records
 
 T = TypeVar("T")
 _KINDS = {str: "text", list: "a list", dict: "an object", int: "a whole number", float: "a number"}

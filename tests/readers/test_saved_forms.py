@@ -9,7 +9,7 @@ import pytest
 from flowodds import load, load_tasks
 from flowodds.errors import InputError
 from flowodds.readers import load_dataset
-from flowodds.readers.fields import parse_cost, parse_score
+from flowodds.readers.files.fields import parse_cost, parse_score
 from readers.builders import EXAMPLES, write
 
 ENCODINGS = {

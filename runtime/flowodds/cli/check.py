@@ -17,8 +17,9 @@ from flowodds.cli.scoring.batches import finding_record
 from flowodds.escaping import json_line, terminal_text
 from flowodds.findings import Finding
 from flowodds.mermaid import to_mermaid
-from flowodds.readers import aflow, iter_workflows
-from flowodds.readers.decoding import file_type
+from flowodds.readers import iter_workflows
+from flowodds.readers.files.paths import file_type
+from flowodds.readers.formats.aflow import rounds
 from flowodds.workflow import Workflow
 
 
@@ -81,7 +82,7 @@ def _source_file(workflow: Workflow, finding: Finding) -> str | None:
     origin = Path(workflow.origin or "")
     if file_type(origin) != ".py":
         return None
-    return str((finding.part == "prompts" and aflow.prompt_file(origin)) or origin)
+    return str((finding.part == "prompts" and rounds.prompt_file(origin)) or origin)
 
 
 def _explain(workflow: Workflow, finding: Finding) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.errors import InputError
-from flowodds.readers.run_info import BENCHMARK_DESCRIPTIONS, UNKNOWN_BENCHMARK_DESCRIPTION
+from flowodds.readers.benchmarks import BENCHMARK_DESCRIPTIONS, UNKNOWN_BENCHMARK_DESCRIPTION
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 

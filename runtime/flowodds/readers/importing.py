@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from flowodds.dataset import Dataset, Outcome, Run
+from flowodds.dataset import Dataset, Run
 from flowodds.errors import InputError
-from flowodds.readers import adas, aflow, aflow_import, flora
 from flowodds.readers.collector import Collector, Dropped
-from flowodds.readers.decoding import StrPath, display_name, file_stem
-from flowodds.readers.entries import Entry, iter_entries
-from flowodds.readers.fields import parse_score
-from flowodds.readers.native import read_dataset
-from flowodds.readers.records import located
+from flowodds.readers.files.paths import StrPath, display_name
+from flowodds.readers.finding import find_sources
 from flowodds.readers.run_info import Manifest, infer_runs
-from flowodds.readers.sources import Source, find_sources
-from flowodds.storage.journal import journal_dataset
+from flowodds.readers.source import Reading, Source
 from flowodds.task import Task
 
 Planned = tuple[Source, Run]
@@ -28,8 +23,8 @@ def load_dataset(path: StrPath) -> Dataset:
     Rows that are no label, such as outages and copies, are left out. Anything unreadable raises.
     """
     sources = find_sources([path], lambda message: None)
-    if len(sources) == 1 and sources[0].kind in ("dataset", "journal"):
-        return _read_whole(sources[0], Dropped())
+    if len(sources) == 1 and sources[0].format.read_whole:
+        return sources[0].format.read_whole(sources[0], Dropped())
     dataset, dropped = import_runs([path])
     if dropped.errors:
         raise dropped.errors[0]
@@ -78,62 +73,15 @@ def import_runs(
     return collector.dataset, collector.dropped
 
 
-def _read_whole(source: Source, dropped: Dropped) -> Dataset:
-    if source.kind == "journal":
-        return journal_dataset(source.path)
-    return read_dataset(source.path, source.parts[0], lambda place: dropped.add("row", "no score", place))
-
-
 def _import_source(source: Source, run: Run, collector: Collector) -> None:
-    if source.kind in ("dataset", "journal"):
-        _merge(_read_whole(source, collector.dropped), run, collector)
-    elif source.kind == "aflow":
-        collector.dataset.runs[run.id] = replace(run, source="aflow")
-        aflow_import.import_run(source, run, collector)
-    elif source.kind == "source":
-        collector.add_workflow(run, aflow.read_source_file(source.path))
+    if source.format.read_whole:
+        _merge(source.format.read_whole(source, collector.dropped), run, collector)
+    elif source.format.collect:
+        source.format.collect(source, run, collector)
     else:
-        _import_records(source, run, collector)
-
-
-def _import_records(source: Source, run: Run, collector: Collector) -> None:
-    ids: dict[int, str] = {}
-    for entry in iter_entries(source.parts, collector.dropped.errors.append):
-        if entry.workflow is None:
-            collector.dropped.add("archive entry", "no code", entry.place)
-            continue
-        if run.id not in collector.dataset.runs:
-            collector.dataset.runs[run.id] = replace(run, source=entry.format)
-        if entry.is_new:
-            ids[id(entry.workflow)] = collector.add_workflow(run, entry.workflow)
-        workflow_id = ids[id(entry.workflow)]
-        try:
-            if entry.format == "flora":
-                _import_flora_row(entry, workflow_id, run, collector)
-            elif entry.format == "adas" or {"generation", "fitness"} <= entry.record.keys():
-                if (score := adas.fitness(entry.workflow)) is None:
-                    collector.dropped.add("score", "the entry was never evaluated", entry.place)
-                else:
-                    collector.add_benchmark_score(run, workflow_id, score)
-        except InputError as error:
-            collector.dropped.errors.append(located(entry.place, error))
-
-
-_SPLIT_EXTRAS = {split: {"split": split} for split in flora.SPLITS}
-
-
-def _import_flora_row(entry: Entry, workflow_id: str, run: Run, collector: Collector) -> None:
-    text, score = entry.record.get("task"), parse_score(entry.record.get("label"))
-    if not isinstance(text, str) or score is None:
-        collector.dropped.add("row", "no task text or no score", entry.place)
-        return
-    task_id = collector.qualified(run, str(entry.record["task_id"])) if "task_id" in entry.record else None
-    if task_id is not None and task_id not in collector.dataset.tasks:
-        collector.dataset.tasks[task_id] = Task(text, id=task_id, data={"benchmark": run.benchmark or run.id})
-    if task_id is None or collector.dataset.tasks[task_id].text != text:
-        task_id = collector.add_task_text(run, text)
-    extra = _SPLIT_EXTRAS.get(file_stem(entry.file).lower())
-    collector.dataset.outcomes.append(Outcome(workflow_id, task_id, score, run=run.id, extra=extra))
+        reading = Reading("", collector.dropped.errors.append, lambda message: None)
+        for workflow in source.format.workflows(source, reading):
+            collector.add_workflow(run, workflow)
 
 
 def _merge(part: Dataset, run: Run, collector: Collector) -> None:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from flowodds.errors import InputError
-from flowodds.readers.decoding import display_name, file_type, read_text
-from flowodds.readers.fields import FieldNames
-from flowodds.readers.records import RECORD_TYPES, Record, iter_records, json_records, located
-from flowodds.readers.tables import find_table, split_rows
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.files.fields import FieldNames
+from flowodds.readers.files.paths import display_name, file_type
+from flowodds.readers.files.records import RECORD_TYPES, Record, iter_records, json_records, located
+from flowodds.readers.files.tables import find_table, split_rows
 from flowodds.task import Task
 
 TASK_TYPES = (*RECORD_TYPES, ".csv", ".tsv", ".txt")

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flowodds.errors import InputError
-from flowodds.readers import aflow, aflow_results
-from flowodds.readers.decoding import (
+from flowodds.readers.files.paths import (
     StrPath,
     display_name,
     existing_path,
@@ -16,7 +15,9 @@ from flowodds.readers.decoding import (
     find_file,
     list_folder,
 )
-from flowodds.readers.records import RECORD_TYPES
+from flowodds.readers.files.records import RECORD_TYPES
+from flowodds.readers.formats.aflow.results import evaluated_tasks
+from flowodds.readers.formats.aflow.rounds import rounds_in
 from flowodds.readers.task_files import TASK_TYPES, read_task_file
 from flowodds.task import Task
 
@@ -37,9 +38,8 @@ def load_tasks(path: StrPath, *, field: str | None = None) -> list[Task]:
 
 
 def _folder_tasks(folder: Path, field: str | None) -> list[Task]:
-    rounds = [folder] if aflow.is_round(folder) else aflow.round_folders(folder)
-    if rounds:
-        return aflow_results.evaluated_tasks(rounds)
+    if rounds := rounds_in(folder):
+        return evaluated_tasks(rounds)
     if find_file(folder, "workflows", *RECORD_TYPES):
         file = find_file(folder, "tasks", *TASK_TYPES)
         if file is None:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from flowodds.errors import InputError
-from flowodds.readers import aflow
-from flowodds.readers.decoding import StrPath, display_name
-from flowodds.readers.entries import iter_entries
-from flowodds.readers.native import require_known_version
-from flowodds.readers.records import OnRefused, refuse
-from flowodds.readers.sources import OnSkipped, Source, find_sources
-from flowodds.storage.journal import journal_dataset
+from flowodds.readers.files.paths import StrPath, display_name
+from flowodds.readers.files.records import OnRefused, refuse
+from flowodds.readers.finding import find_sources
+from flowodds.readers.source import OnSkipped, Reading, Source
 from flowodds.workflow import Workflow
 
 
@@ -58,42 +54,10 @@ def _stream(sources: list[Source], on_refused: OnRefused, on_skipped: OnSkipped)
     for source in sources:
         prefix = f"{source.name}/" if len(sources) > 1 else ""
         try:
-            for workflow in _read(source, prefix, counting_refusals, on_skipped):
+            for workflow in source.format.workflows(source, Reading(prefix, counting_refusals, on_skipped)):
                 count += 1
                 yield workflow
         except InputError as error:
             counting_refusals(error)
     if not count:
         raise InputError(f"{', '.join(display_name(source.path) for source in sources)}: no workflows found")
-
-
-def _read(source: Source, prefix: str, on_refused: OnRefused, on_skipped: OnSkipped) -> Iterator[Workflow]:
-    """Ids that users chose are kept. Made-up ones, such as round_3, get the prefix that keeps them apart."""
-    if source.kind == "journal":
-        yield from journal_dataset(source.path).workflows.values()
-    elif source.kind in ("aflow", "source"):
-        for part in source.parts:
-            file: Path | None = aflow.graph_file(part) if source.kind == "aflow" else part
-            if file is None:
-                on_skipped(f"{part}: has no graph.py")
-                continue
-            try:
-                workflow = aflow.read_source_file(file)
-            except InputError as error:
-                on_refused(error)
-                continue
-            if source.kind == "source" and not (workflow.code or "").strip():
-                raise InputError(f"{file}: the file is empty")
-            if prefix:
-                workflow.id = source.name if part == source.path else prefix + workflow.id
-            yield workflow
-    else:
-        if source.kind == "dataset":
-            require_known_version(source.path)
-        for entry in iter_entries(source.parts, on_refused):
-            if entry.workflow is None:
-                on_skipped(f"{entry.place}: has no code")
-            elif entry.is_new:
-                if entry.format != "native":
-                    entry.workflow.id = prefix + entry.workflow.id
-                yield entry.workflow

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowodds import Task, Workflow
-from flowodds.readers.decoding import read_text
+from flowodds.readers.files.decoding import read_text
 from flowodds_search.errors import WorkflowFailure
 from flowodds_search.files import field
 from flowodds_search.graders import with_public_tests

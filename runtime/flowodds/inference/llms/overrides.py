@@ -10,10 +10,11 @@ from difflib import get_close_matches
 from typing import Any
 
 from flowodds.errors import InputError
-from flowodds.readers.decoding import display_name, existing_path, file_type, read_text
-from flowodds.readers.fields import FieldNames, parse_cost
-from flowodds.readers.records import RECORD_TYPES, iter_records, json_records, located
-from flowodds.readers.tables import find_table
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.files.fields import FieldNames, parse_cost
+from flowodds.readers.files.paths import display_name, existing_path, file_type
+from flowodds.readers.files.records import RECORD_TYPES, iter_records, json_records, located
+from flowodds.readers.files.tables import find_table
 
 Overrides = dict[str, dict[str, Any]]
 OverrideSource = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]]

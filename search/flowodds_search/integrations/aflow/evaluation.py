@@ -15,8 +15,8 @@ from flowodds import Task, check
 from flowodds.errors import InputError
 from flowodds.racing import Estimate, OutageError, Predictor, RaceResult
 from flowodds.racing.arguments import require_confidence
-from flowodds.readers.aflow import read_source_file
-from flowodds.readers.aflow_results import read_evaluation, result_files
+from flowodds.readers.formats.aflow.results import read_evaluation, result_files
+from flowodds.readers.formats.aflow.rounds import read_source_file
 from flowodds_search.integrations.aflow.bench import Runner, open_benchmark, problem_text
 from flowodds_search.integrations.aflow.duels import Duels, Measure
 from flowodds_search.integrations.hosts import import_host, require_count

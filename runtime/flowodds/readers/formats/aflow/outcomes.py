@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from flowodds.dataset import Outcome, Run
 from flowodds.errors import InputError, LimitError
-from flowodds.readers import aflow
-from flowodds.readers.aflow_results import read_evaluation, result_files
 from flowodds.readers.collector import Collector
-from flowodds.readers.decoding import find_file
-from flowodds.readers.fields import parse_score
-from flowodds.readers.records import iter_records, located
-from flowodds.readers.sources import Source
+from flowodds.readers.files.fields import parse_score
+from flowodds.readers.files.paths import find_file
+from flowodds.readers.files.records import iter_records, located
+from flowodds.readers.formats.aflow import rounds
+from flowodds.readers.formats.aflow.results import read_evaluation, result_files
+from flowodds.readers.source import Format, Source
 
 
-def import_run(source: Source, run: Run, collector: Collector) -> None:
+def _collect(source: Source, run: Run, collector: Collector) -> None:
+    collector.dataset.runs[run.id] = replace(run, source="aflow")
     ids = {}
     for folder in source.parts:
-        graph = aflow.graph_file(folder)
+        graph = rounds.graph_file(folder)
         if graph is None:
             collector.dropped.add("round", "no graph.py", folder)
             continue
         try:
-            ids[folder] = collector.add_workflow(run, aflow.read_source_file(graph))
+            ids[folder] = collector.add_workflow(run, rounds.read_source_file(graph))
         except InputError as error:
             collector.dropped.errors.append(error)
     files = [(file, id) for folder, id in ids.items() for file in result_files(folder)]
@@ -81,3 +83,6 @@ def _import_round_scores(folder: Path, ids: dict[str, str], run: Run, collector:
             collector.dropped.add("row", "no score, or a zero that cost nothing", place)
         else:
             collector.add_benchmark_score(run, id, score)
+
+
+FORMAT = Format("aflow", rounds.run_workflows, parts_of_folder=rounds.rounds_in, collect=_collect)

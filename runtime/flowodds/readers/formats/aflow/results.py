@@ -11,10 +11,11 @@ from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import InputError
-from flowodds.readers.decoding import file_type, list_folder, read_text
-from flowodds.readers.fields import FieldNames, parse_cost, parse_score
-from flowodds.readers.records import iter_records, located
-from flowodds.readers.tables import find_table
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.files.fields import FieldNames, parse_cost, parse_score
+from flowodds.readers.files.paths import file_type, list_folder
+from flowodds.readers.files.records import iter_records, located
+from flowodds.readers.files.tables import find_table
 from flowodds.readers.task_files import with_context
 from flowodds.task import Task
 

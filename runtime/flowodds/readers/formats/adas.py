@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from flowodds.readers.fields import parse_score
+from flowodds.readers.files.fields import parse_score
 from flowodds.workflow import Workflow
 
 FIELDS = ("name", "thought", "generation", "fitness")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from flowodds.errors import InputError
-from flowodds.readers.decoding import file_stem, find_file, list_folder, read_text
-from flowodds.readers.records import located
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.files.paths import file_stem, find_file, list_folder
+from flowodds.readers.files.records import located
+from flowodds.readers.source import Reading, Source
 from flowodds.workflow import Workflow
 
 _ROUND = re.compile(r"round_\d+", re.IGNORECASE)
@@ -42,3 +45,24 @@ def read_source_file(path: Path) -> Workflow:
         return Workflow(id=id, code=code, prompts=prompt_source, origin=str(path))
     except InputError as error:
         raise located(str(path), error) from None
+
+
+def rounds_in(folder: Path) -> list[Path]:
+    """The rounds of a run, or the folder itself if it is a round."""
+    return round_folders(folder) or ([folder] if is_round(folder) else [])
+
+
+def run_workflows(source: Source, reading: Reading) -> Iterator[Workflow]:
+    for folder in source.parts:
+        file = graph_file(folder)
+        if file is None:
+            reading.on_skipped(f"{folder}: has no graph.py")
+            continue
+        try:
+            workflow = read_source_file(file)
+        except InputError as error:
+            reading.on_refused(error)
+            continue
+        if reading.prefix:
+            workflow.id = source.name if folder == source.path else reading.prefix + workflow.id
+        yield workflow

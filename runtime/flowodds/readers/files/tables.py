@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from flowodds.errors import InputError
-from flowodds.readers.fields import FieldNames
+from flowodds.readers.files.fields import FieldNames
 
 Row = tuple[int, list[str]]
 

@@ -12,15 +12,19 @@ from typing import Any
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.errors import InputError
 from flowodds.escaping import from_spreadsheet_text, json_line, spreadsheet_text
-from flowodds.readers.decoding import StrPath, find_file, read_text
-from flowodds.readers.entries import iter_entries
-from flowodds.readers.fields import FieldNames, parse_cost, parse_score
-from flowodds.readers.records import RECORD_TYPES, iter_records, located, refuse
-from flowodds.readers.tables import find_table
+from flowodds.readers.collector import Dropped
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.files.fields import FieldNames, parse_cost, parse_score
+from flowodds.readers.files.paths import StrPath, find_file
+from flowodds.readers.files.records import RECORD_TYPES, iter_records, located, refuse
+from flowodds.readers.files.tables import find_table
+from flowodds.readers.formats.entries import entry_workflows, iter_entries
+from flowodds.readers.source import Format, Reading, Source
 from flowodds.readers.task_files import TASK_TYPES, read_task_file
 from flowodds.storage.atomic import replacing_files
 from flowodds.storage.versions import DATASET
 from flowodds.task import Task
+from flowodds.workflow import Workflow
 
 _REQUIRED_COLUMNS = ("workflow_id", "task_id", "score")
 _COLUMNS = (*_REQUIRED_COLUMNS, "cost", "run", "benchmark")
@@ -196,3 +200,20 @@ def _write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
 
 def _number(value: float | None) -> str:
     return "" if value is None else repr(float(value)).removesuffix(".0")
+
+
+def _workflows_file(folder: Path) -> list[Path]:
+    file = find_file(folder, "workflows", *RECORD_TYPES)
+    return [file] if file else []
+
+
+def _workflows(source: Source, reading: Reading) -> Iterator[Workflow]:
+    require_known_version(source.path)
+    return entry_workflows(source, reading)
+
+
+def _read_whole(source: Source, dropped: Dropped) -> Dataset:
+    return read_dataset(source.path, source.parts[0], lambda place: dropped.add("row", "no score", place))
+
+
+FORMAT = Format("dataset", _workflows, parts_of_folder=_workflows_file, read_whole=_read_whole)

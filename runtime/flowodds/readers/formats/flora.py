@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from flowodds.dataset import Outcome, Run
 from flowodds.errors import InputError
+from flowodds.readers.collector import Collector
+from flowodds.readers.files.fields import parse_score
+from flowodds.readers.files.paths import file_stem
+from flowodds.task import Task
 from flowodds.workflow import Workflow
 
 SPLITS = ("train", "val", "test")
+_SPLIT_EXTRAS = {split: {"split": split} for split in SPLITS}
 
 _NODE_FIELDS = {"operator_nodes": "operator_code", "code_nodes": "call_code"}
 _WORKFLOW_FIELDS = ("workflow_code", "full_prompts", "source", "model")
@@ -72,3 +79,19 @@ def _graph_by_name(row: Mapping[str, Any]) -> dict[str, Any]:
         }
     except (KeyError, TypeError, AttributeError):
         raise InputError('each node needs a "name", and each edge an "input" and an "output"') from None
+
+
+def collect_row(
+    row: Mapping[str, Any], file: Path, place: str, workflow_id: str, run: Run, collector: Collector
+) -> None:
+    text, score = row.get("task"), parse_score(row.get("label"))
+    if not isinstance(text, str) or score is None:
+        collector.dropped.add("row", "no task text or no score", place)
+        return
+    task_id = collector.qualified(run, str(row["task_id"])) if "task_id" in row else None
+    if task_id is not None and task_id not in collector.dataset.tasks:
+        collector.dataset.tasks[task_id] = Task(text, id=task_id, data={"benchmark": run.benchmark or run.id})
+    if task_id is None or collector.dataset.tasks[task_id].text != text:
+        task_id = collector.add_task_text(run, text)
+    extra = _SPLIT_EXTRAS.get(file_stem(file).lower())
+    collector.dataset.outcomes.append(Outcome(workflow_id, task_id, score, run=run.id, extra=extra))

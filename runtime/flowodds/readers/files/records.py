@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from flowodds.errors import InputError, MissingExtraError
-from flowodds.readers.decoding import STDIN, display_name, file_type, open_text
+from flowodds.readers.files.decoding import open_text
+from flowodds.readers.files.paths import STDIN, display_name, file_type
 
 Record = tuple[str, Any]
 """Where a value stands, such as "runs.jsonl, line 3", and the value."""

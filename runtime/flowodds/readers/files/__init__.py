@@ -1,0 +1,1 @@
+"""Bytes to records: paths, text, JSON, tables and archives. Nothing here knows a format."""

@@ -1,0 +1,74 @@
+"""Work out what a path holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from flowodds.errors import InputError
+from flowodds.readers.files.paths import (
+    STDIN,
+    StrPath,
+    existing_path,
+    file_stem,
+    file_type,
+    list_folder,
+)
+from flowodds.readers.files.records import RECORD_TYPES
+from flowodds.readers.formats.registry import FORMATS
+from flowodds.readers.source import OnSkipped, Probe, Source
+
+
+def find_sources(paths: Sequence[StrPath], on_skipped: OnSkipped) -> list[Source]:
+    found: dict[Path, Source] = {}
+    for path in map(existing_path, paths):
+        sources = (
+            list(_search(path, on_skipped)) if path.is_dir() else list(_file_source(path, is_named=True))
+        )
+        if not sources:
+            raise InputError(
+                f"{path}: no workflows found; expected an AFlow run, an ADAS archive, "
+                "FLORA-Bench rows or workflows.jsonl"
+            )
+        for source in sources:
+            found.setdefault(source.path.resolve(), source)
+    return _named(list(found.values()))
+
+
+def _file_source(path: Path, *, is_named: bool) -> Iterator[Source]:
+    probe = Probe(path, is_named=is_named)
+    if format := next((format for format in FORMATS if format.claims_file(probe)), None):
+        yield Source(format, path, (path,))
+
+
+def _search(folder: Path, on_skipped: OnSkipped) -> Iterator[Source]:
+    for format in FORMATS:
+        if parts := tuple(format.parts_of_folder(folder)):
+            yield Source(format, parts[0] if format.is_its_file else folder, parts)
+            return
+    for child in list_folder(folder):
+        if child.is_dir():
+            # A link back up the tree would never end, and a virtual environment holds no candidates.
+            if not folder.resolve().is_relative_to(child.resolve()) and not (child / "pyvenv.cfg").exists():
+                yield from _search(child, on_skipped)
+        elif found := list(_file_source(child, is_named=False)):
+            yield from found
+        elif file_type(child) in (*RECORD_TYPES, ".py"):
+            on_skipped(f"{child}: holds no workflows")
+
+
+def _named(sources: list[Source]) -> list[Source]:
+    def parts(source: Source) -> tuple[str, ...]:
+        if source.path == STDIN:
+            return ("stdin",)
+        path = source.path.resolve()
+        return (*path.parent.parts[1:], path.name if path.is_dir() else file_stem(path))
+
+    tails = [parts(source) for source in sources]
+    if len(set(tails)) < len(tails):
+        tails = [source.path.resolve().parts[1:] for source in sources]
+    depth = 1
+    while len({tail[-depth:] for tail in tails}) < len(tails):
+        depth += 1
+    return [replace(s, name="/".join(tail[-depth:])) for s, tail in zip(sources, tails, strict=True)]

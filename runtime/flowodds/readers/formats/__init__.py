@@ -1,0 +1,1 @@
+"""One file for each tool's format. `registry` lists them."""

@@ -1,0 +1,36 @@
+"""A Python file that holds one workflow."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from flowodds.errors import InputError
+from flowodds.readers.files.decoding import read_text
+from flowodds.readers.formats.aflow.rounds import read_source_file
+from flowodds.readers.source import Format, Probe, Reading, Source
+from flowodds.workflow import Workflow
+
+_DEFINES_WORKFLOW = re.compile(r"def forward\s*\(\s*self\s*,\s*taskInfo|async def __call__|LLMAgentBase\(")
+
+
+def _claims_file(probe: Probe) -> bool:
+    try:
+        return probe.type == ".py" and (
+            probe.is_named or bool(_DEFINES_WORKFLOW.search(read_text(probe.path)))
+        )
+    except InputError:
+        # A damaged file counts, so that reading it reports the damage.
+        return probe.path.is_file()
+
+
+def _workflows(source: Source, reading: Reading) -> Iterator[Workflow]:
+    workflow = read_source_file(source.path)
+    if not (workflow.code or "").strip():
+        raise InputError(f"{source.path}: the file is empty")
+    if reading.prefix:
+        workflow.id = source.name
+    yield workflow
+
+
+FORMAT = Format("python", _workflows, claims_file=_claims_file)
