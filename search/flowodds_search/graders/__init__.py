@@ -16,7 +16,9 @@ from typing import Any
 from flowodds import Task
 from flowodds.digest import digest
 from flowodds.errors import InputError, MissingExtraError
+from flowodds_search import statement
 from flowodds_search.errors import Outage, SearchStopped
+from flowodds_search.llm.caller import LLM, Caller
 from flowodds_search.llm.replies import last_boxed, python_code, stated_answer
 from flowodds_search.sandbox import Sandbox
 
@@ -39,6 +41,15 @@ class Grader:
     problem: Callable[[Task], str | None] = lambda task: None
     runs_code: bool = False
     version: str = ""
+    calls: int = 0
+    llm: LLM | None = None
+
+    @property
+    def terms(self) -> str:
+        return digest("2", self.name, self.version)
+
+    def grade(self, answer: str, task: Task, sandbox: Sandbox, caller: Caller, llm: LLM) -> float:
+        return self.score(answer, task, sandbox)
 
     def require(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -50,15 +61,25 @@ def task_field(task: Task, name: str) -> Any:
     return task.data.get(name) if isinstance(task.data, Mapping) else None
 
 
+def whole_task(task: Task) -> Task:
+    """The task with its passage and options in its text, for the scorer and the optimizer."""
+    text = statement.statement(task.text, task.data)
+    return task if text == task.text else Task(text, id=task.id, data=task.data)
+
+
 def visible_part(task: Task) -> Task:
     """All that a workflow may know of a task: never the reference, nor the tests that grade it."""
-    shown = {name: task_field(task, name) for name in ("entry_point", "public_tests")}
-    return Task(task.text, id=task.id, data={name: value for name, value in shown.items() if value})
+    shown = {
+        "entry_point": statement.entry_point(task.data),
+        "public_tests": statement.public_tests(task.data),
+    }
+    return Task(
+        whole_task(task).text, id=task.id, data={name: value for name, value in shown.items() if value}
+    )
 
 
 def with_public_tests(task: Task) -> str:
-    tests = task_field(task, "public_tests")
-    return f"{task.text}\n\nIt must pass these tests:\n{_source(tests)}" if tests else task.text
+    return statement.with_tests(task.text, task.data)
 
 
 def reference(task: Task) -> Any:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from flowodds.errors import InputError
+from flowodds.inference.llms import LlmTable
 from flowodds.racing.budget import Budget
 from flowodds_search.errors import CapReached
 
@@ -38,6 +39,12 @@ class Price(NamedTuple):
     output: float
 
 
+def table_price(model: str) -> Price | None:
+    """The list price in the shipped LLM table, which is dated, and knows nothing of who hosts the model."""
+    llm = LlmTable.load().lookup(model)
+    return None if llm.usd_in is None or llm.usd_out is None else Price(llm.usd_in, llm.usd_out)
+
+
 @dataclass(frozen=True)
 class Caps:
     """The most that a search may spend, over all its restarts. `prices` is keyed by model name."""
@@ -57,6 +64,11 @@ class Caps:
         for name, amount in amounts.items():
             if amount is not None and not (math.isfinite(amount) and amount >= 0):
                 raise InputError(f"{name} must be a finite number, 0 or more, not {amount}")
+
+    def with_table_prices(self, *models: str | None) -> Caps:
+        """Fill in the missing prices of these models from the LLM table, where it has them."""
+        found = {model: table_price(model) for model in models if model and model not in self.prices}
+        return replace(self, prices={**{m: price for m, price in found.items() if price}, **self.prices})
 
     def require_price(self, model: str) -> None:
         if self.dollars is not None and model not in self.prices:
