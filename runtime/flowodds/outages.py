@@ -45,12 +45,13 @@ _SERVICE_FAILED = _any_of(
     rf"{_STATUS}(?:40[1-489]|429|5\d\d)\b",
     r"\b(?:40[1-48]|429|5\d\d)\W{1,3}(?:unauthorized|forbidden|not found|internal|unavailable|\w+ error)",
     r"\b(?:API(?:Connection|Timeout|Status)?|RateLimit|Authentication|PermissionDenied|InternalServer"
-    r"|ServiceUnavailable|Overloaded|Connect|Connection\w*|EndpointConnection|ClientConnector\w*|NoCredentials"
-    r"|ServerDisconnected|RemoteProtocol|SSL\w*|Proxy)Error\b",
+    r"|ServiceUnavailable|Overloaded|Connect|Connection\w*|EndpointConnection|ClientConnector\w*"
+    r"|NoCredentials|ServerDisconnected|RemoteProtocol|SSL\w*|Proxy)Error\b",
     r"\b(?:(?:Connect|Read|Write|Pool)Timeout|Throttling|(?:litellm|openai)\.(?:\w+\.)?Timeout)",
     r"\bconnection (?:error|refused|reset|aborted|closed|failed|timed out|was (?:closed|reset))",
-    r"\b(?:cannot|could not|failed to|unable to) connect|all connection attempts failed|peer closed connection",
-    r"server disconnected|socket hang up|fetch failed|network (?:error|is unreachable)|max retries exceeded with",
+    r"\b(?:cannot|could not|failed to|unable to) connect|all connection attempts failed",
+    r"peer closed connection|max retries exceeded with",
+    r"server disconnected|socket hang up|fetch failed|network (?:error|is unreachable)",
     r"name resolution|name or service not known|getaddrinfo|certificate[ _]verify[ _]failed",
     r"\bE(?:CONN(?:REFUSED|RESET|ABORTED)|TIMEDOUT|NOTFOUND|AI_AGAIN)\b|\[Errno (?:-[23]|10[14]|11[013])\]",
     r"(?:request|read|read operation|upstream|gateway) (?:timed out|time-?out)|deadline[ _]exceeded",
