@@ -26,6 +26,11 @@ def from_spreadsheet_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def counted(count: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
 def json_line(record: Any) -> str:
     """Readable JSON on one line, safe to print and to encode as UTF-8."""
     text = json.dumps(record, ensure_ascii=False, default=str)

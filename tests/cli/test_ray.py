@@ -5,14 +5,14 @@ import textwrap
 import pytest
 
 from cli.commands import TASKS, invoke, rows, write_candidates
-from flowodds.cli.scoring.ray_engine import plan_actors
+from flowodds.batch.ray_engine import plan_actors
 from flowodds.errors import DeviceError
 
 # The real command, except that the actor which first meets the second batch kills itself.
 WITH_A_DYING_ACTOR = textwrap.dedent("""
     import os, signal, sys
     from flowodds.cli import main
-    from flowodds.cli.scoring import ray_engine
+    from flowodds.batch import ray_engine
 
     marker = sys.argv.pop(1)
 

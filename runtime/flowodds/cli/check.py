@@ -10,10 +10,10 @@ from typing import Any, TextIO
 
 import click
 
+from flowodds.batch.jobs import finding_record
 from flowodds.checks import check as find_defects
 from flowodds.cli.destinations import text_output
 from flowodds.cli.messages import ReadingLog, counted, progress_bar, say
-from flowodds.cli.scoring.batches import finding_record
 from flowodds.escaping import json_line, terminal_text
 from flowodds.findings import Finding
 from flowodds.mermaid import to_mermaid

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
 
+from flowodds.batch import Ranking, Ray, formats, save_ranking, score_all
 from flowodds.cli.destinations import require_writable, text_output
-from flowodds.cli.messages import ReadingLog, counted, progress_bar, say
-from flowodds.cli.scoring import formats
-from flowodds.cli.scoring.batches import Job, in_batches
-from flowodds.cli.scoring.local_engine import score_locally
-from flowodds.cli.scoring.ranking import Ranking
-from flowodds.inference.llms import LlmTable
+from flowodds.cli.messages import ReadingLog, progress_bar, say
+from flowodds.inference.device import DEVICES
 from flowodds.readers import iter_workflows, load_tasks
-from flowodds.storage.atomic import replacing_file
-from flowodds.task import Task
+from flowodds.scorer import Scorer
 
-_FORMATS = ("table", "jsonl", "csv", "parquet")
-_WORKFLOWS_DRAWN_IN_REPORT = 10
 _FILE = click.Path(path_type=Path)
 
 
@@ -32,14 +28,14 @@ _FILE = click.Path(path_type=Path)
 @click.option("--llms", metavar="FILE", help="Your own abilities and prices for the LLM table.")
 @click.option("--top", metavar="N", type=click.IntRange(min=1), help="Show only the best N.")
 @click.option(
-    "--format", "format_", type=click.Choice(_FORMATS), help="Default: by --out's suffix, or table."
+    "--format", "format_", type=click.Choice(formats.FORMATS), help="Default: by --out's suffix, or table."
 )
 @click.option("--out", metavar="FILE", type=_FILE, help="Write here instead of to standard output.")
 @click.option("--report", metavar="FILE", type=_FILE, help="Also write a self-contained HTML report.")
 @click.option(
     "--scorer", "scorer_path", metavar="DIR", help="A model folder to use instead of the shipped one."
 )
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+@click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True)
 @click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Default: by cores and input size.")
 @click.option(
@@ -68,7 +64,9 @@ def score(
     and the exit status is 1.
     """
     out = None if out == Path("-") else out
-    format_ = format_ or _format_of(out)
+    format_ = format_ or (formats.format_of(out) if out else "table")
+    if format_ is None:
+        raise click.UsageError("--out must end in .txt, .jsonl, .csv or .parquet, unless --format is given")
     if tasks_path == "-" and "-" in paths:
         raise click.UsageError("standard input can give the workflows or the tasks, but not both")
     if ray_address and engine != "ray":
@@ -84,70 +82,48 @@ def score(
             require_writable(path, option, (*paths, tasks_path))
 
     log = ReadingLog()
-    batches = in_batches(iter_workflows(paths, on_refused=log.on_refused, on_skipped=log.on_skipped))
-    job = Job(
-        [Task(task.text) for task in load_tasks(tasks_path, field=task_field)],
-        model,
-        scorer_path,
-        device,
-        LlmTable.load(llms).overrides,
-    )
-    if engine == "ray":
-        from flowodds.cli.scoring.ray_engine import score_on_ray
-
-        results = score_on_ray(job, batches, workers, ray_address)
-    else:
-        results = score_locally(job, batches, workers)
-
-    with closing(Ranking(_WORKFLOWS_DRAWN_IN_REPORT if report else 0)) as ranking, closing(results):
-        with progress_bar("Scoring", "workflows") as bar:
-            for batch, result in results:
-                ranking.add(batch, result)
-                bar.update(len(batch))
+    workflows = iter_workflows(paths, on_refused=log.on_refused, on_skipped=log.on_skipped)
+    tasks = load_tasks(tasks_path, field=task_field)
+    ray = Ray(ray_address, device) if engine == "ray" else None
+    scorer = Scorer.load(scorer_path, device="cpu" if ray else device, llms=llms)
+    with _ray_on_stderr() if ray else nullcontext(), progress_bar("Scoring", "workflows") as bar:
+        ranking = score_all(
+            workflows, tasks, scorer=scorer, model=model, workers=workers, ray=ray, progress=bar.update
+        )
+    with ranking:
         log.close()
         if len(ranking):
-            _write_ranking(ranking, job, top, format_, out)
+            _write_ranking(ranking, top, format_, out)
             if report:
-                from flowodds.cli.report import render_report
+                from flowodds.report import render_report
 
                 with text_output(report) as file:
-                    file.write(render_report(ranking, job, top=top, refused=log.refused))
+                    file.write(render_report(ranking, top=top, refused=log.refused))
     if log.refused:
         raise SystemExit(1)
 
 
-def _format_of(out: Path | None) -> str:
-    suffix = out.suffix.lower().removeprefix(".") if out else ""
-    if suffix in ("", "txt"):
-        return "table"
-    if suffix not in _FORMATS:
-        raise click.UsageError("--out must end in .txt, .jsonl, .csv or .parquet, unless --format is given")
-    return suffix
-
-
-def _write_ranking(ranking: Ranking, job: Job, top: int | None, format_: str, out: Path | None) -> None:
-    rows = ranking.rows(top)
-    if format_ == "parquet" and out:
-        with replacing_file(out) as partial:
-            formats.write_parquet(rows, partial)
+def _write_ranking(ranking: Ranking, top: int | None, format_: str, out: Path | None) -> None:
+    if out:
+        save_ranking(ranking, out, format=format_, top=top)
     else:
-        write = {"table": formats.write_table, "jsonl": formats.write_jsonl, "csv": formats.write_csv}[
-            format_
-        ]
-        with text_output(out, for_people=format_ == "table") as file:
-            write(rows, file)
-            if format_ == "table":
-                file.write("\n" + "".join(line + "\n" for line in _caveats(ranking, job)))
-                return
-    for line in _caveats(ranking, job):
-        say(line)
+        with text_output(None, for_people=format_ == "table") as file:
+            formats.write_text(ranking, file, format_, top)
+    if format_ != "table":
+        for line in formats.caveats(ranking):
+            say(line)
 
 
-def _caveats(ranking: Ranking, job: Job) -> Iterator[str]:
-    yield (
-        f"These scores are predictions for {counted(len(ranking), 'workflow')} on "
-        f"{counted(len(job.tasks), 'task')}; nothing was run."
-    )
-    yield "Trust the order within one framework more than the level, which depends on your grader."
-    if ranking.unfamiliar_tasks:
-        yield f"Unlike the training data: {ranking.unfamiliar_tasks:,} of {counted(len(job.tasks), 'task')}."
+@contextmanager
+def _ray_on_stderr() -> Iterator[None]:
+    """Ray logs to standard output, from C++ too, and the ranking is about to go there."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

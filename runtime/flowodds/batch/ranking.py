@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from flowodds.cli.scoring.batches import Batch, BatchResult
+from flowodds.batch.jobs import Batch, BatchResult
 from flowodds.workflow import Workflow
 
 Row = dict[str, Any]
@@ -24,11 +24,13 @@ _DECIMALS = 6
 class Ranking:
     """Add every batch in input order, then read. Equal scores keep that order.
 
-    Args:
-        leaders: how many of the best workflows to keep whole.
+    Attributes:
+        tasks, unfamiliar_tasks: how many tasks the scores are for, and how many are unlike the training data.
+        model: the LLM assumed for workflows that name none.
     """
 
-    def __init__(self, leaders: int = 0) -> None:
+    def __init__(self, tasks: int, model: str | None, leaders: int) -> None:
+        self.tasks, self.model = tasks, model
         self.scores = array("f")
         self.most_calls = array("i")
         self.unfamiliar_tasks = 0
@@ -42,6 +44,12 @@ class Ranking:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __enter__(self) -> Ranking:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._details.close()
@@ -67,10 +75,12 @@ class Ranking:
         return np.argsort(-np.asarray(self.scores), kind="stable")
 
     def leaders(self) -> list[Workflow]:
+        """The best workflows themselves, best first."""
         return [workflow for _, _, workflow in sorted(self._leaders, reverse=True)]
 
     def rows(self, top: int | None = None) -> Iterator[Row]:
-        return (self.row(rank) for rank in range(1, min(top or len(self), len(self)) + 1))
+        """Best first, with the fields of the JSON Lines format."""
+        return (self.row(rank) for rank in range(1, min(len(self) if top is None else top, len(self)) + 1))
 
     def row(self, rank: int) -> Row:
         at = int(self.order[rank - 1])

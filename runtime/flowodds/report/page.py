@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
-from flowodds.cli.messages import counted
-from flowodds.cli.report.diagram import render_diagram
-from flowodds.cli.report.frontier import frontier_ranks, render_frontier
-from flowodds.cli.report.markup import text
-from flowodds.cli.scoring.batches import Job
-from flowodds.cli.scoring.ranking import Ranking, Row, calls_text, notes_text
+from flowodds.batch.ranking import Ranking, Row, calls_text, notes_text
+from flowodds.escaping import counted
+from flowodds.report.diagram import render_diagram
+from flowodds.report.frontier import frontier_ranks, render_frontier
+from flowodds.report.markup import text
 from flowodds.workflow import Workflow
 
 _DEFAULT_ROWS = 100
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
-def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) -> str:
+def render_report(ranking: Ranking, *, top: int | None, refused: int) -> str:
     rows = list(ranking.rows(top or _DEFAULT_ROWS))
     leaders = list(zip(rows, ranking.leaders(), strict=False))
     style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
@@ -27,7 +26,7 @@ def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) 
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>flowodds: predicted ranking</title><style>{style}</style></head><body>",
-        *_introduction(ranking, job, refused),
+        *_introduction(ranking, refused),
         "<h2>Ranking</h2>",
         f'<p class="quiet">{shown}Bands span one standard deviation either way, on a scale from 0 to 1. '
         "Where they overlap, only running the workflows can tell them apart.</p>",
@@ -42,10 +41,10 @@ def render_report(ranking: Ranking, job: Job, *, top: int | None, refused: int) 
     return "\n".join(lines) + "\n"
 
 
-def _introduction(ranking: Ranking, job: Job, refused: int) -> Iterator[str]:
-    model = f", executed by {text(job.model)} unless they name another LLM" if job.model else ""
+def _introduction(ranking: Ranking, refused: int) -> Iterator[str]:
+    model = f", executed by {text(ranking.model)} unless they name another LLM" if ranking.model else ""
     yield "<h1>Predicted ranking</h1>"
-    scope = f"{counted(len(ranking), 'workflow')} on {counted(len(job.tasks), 'task')}"
+    scope = f"{counted(len(ranking), 'workflow')} on {counted(ranking.tasks, 'task')}"
     yield f'<p class="quiet">{scope}{model}.</p>'
     yield (
         '<p class="notice">These scores are predictions; nothing was run. Trust the order within one '
@@ -53,7 +52,7 @@ def _introduction(ranking: Ranking, job: Job, refused: int) -> Iterator[str]:
         "choosing one.</p>"
     )
     if ranking.unfamiliar_tasks:
-        share = f"{ranking.unfamiliar_tasks:,} of {counted(len(job.tasks), 'task')}"
+        share = f"{ranking.unfamiliar_tasks:,} of {counted(ranking.tasks, 'task')}"
         yield f'<p class="warning">Unlike the training data: {share}.</p>'
     if refused:
         yield f'<p class="error">Refused, and missing from this page: {counted(refused, "input")}.</p>'

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
-from flowodds.cli.report.markup import text
 from flowodds.graph import Node
+from flowodds.report.markup import text
 from flowodds.workflow import Workflow
 
 _MAX_NODES = 60

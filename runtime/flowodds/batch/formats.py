@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import csv
+import os
 import unicodedata
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from flowodds.cli.scoring.ranking import Row, calls_text, notes_text
-from flowodds.errors import MissingExtraError
-from flowodds.escaping import json_line, spreadsheet_text, terminal_text
+from flowodds.batch.ranking import Ranking, Row, calls_text, notes_text
+from flowodds.errors import InputError, MissingExtraError
+from flowodds.escaping import counted, json_line, spreadsheet_text, terminal_text
+from flowodds.storage.atomic import replacing_file
 
+FORMATS = ("table", "jsonl", "csv", "parquet")
 _CSV_COLUMNS = (
     *("rank", "id", "score", "basis", "uncertainty", "min_llm_calls", "max_llm_calls"),
     *("unfamiliar", "findings", "source"),
@@ -20,6 +23,41 @@ _CSV_COLUMNS = (
 _ROWS_MEASURED_FOR_WIDTH = 1000
 _MAX_PADDED_ID = 60
 _PARQUET_GROUP_ROWS = 10_000
+
+
+def save_ranking(
+    ranking: Ranking, path: str | os.PathLike[str], *, format: str | None = None, top: int | None = None
+) -> None:
+    """Write a file, which is replaced only on success. Without a `format`, its suffix decides."""
+    format = format or format_of(Path(path))
+    if format not in FORMATS:
+        raise InputError(f"{path}: the format must be one of {', '.join(FORMATS)}, by suffix or by name")
+    with replacing_file(Path(path)) as partial:
+        if format == "parquet":
+            write_parquet(ranking.rows(top), partial)
+        else:
+            with partial.open("w", encoding="utf-8", newline="\n") as file:
+                write_text(ranking, file, format, top)
+
+
+def format_of(path: Path) -> str | None:
+    suffix = path.suffix.lower().removeprefix(".")
+    return "table" if suffix in ("", "txt") else suffix if suffix in FORMATS else None
+
+
+def write_text(ranking: Ranking, file: TextIO, format: str, top: int | None) -> None:
+    """A table is for people, so it ends with the caveats."""
+    {"table": write_table, "jsonl": write_jsonl, "csv": write_csv}[format](ranking.rows(top), file)
+    if format == "table":
+        file.write("\n" + "".join(line + "\n" for line in caveats(ranking)))
+
+
+def caveats(ranking: Ranking) -> Iterator[str]:
+    tasks = counted(ranking.tasks, "task")
+    yield f"These scores are predictions for {counted(len(ranking), 'workflow')} on {tasks}; nothing was run."
+    yield "Trust the order within one framework more than the level, which depends on your grader."
+    if ranking.unfamiliar_tasks:
+        yield f"Unlike the training data: {ranking.unfamiliar_tasks:,} of {tasks}."
 
 
 def write_table(rows: Iterator[Row], file: TextIO) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flowodds.cli.report.markup import text
-from flowodds.cli.scoring.ranking import Ranking, calls_text
+from flowodds.batch.ranking import Ranking, calls_text
+from flowodds.report.markup import text
 
 _WIDTH, _HEIGHT = 860, 380
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 836, 22, 330

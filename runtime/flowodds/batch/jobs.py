@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+from flowodds.errors import InputError
 from flowodds.escaping import json_line
 from flowodds.findings import Finding
-from flowodds.inference.llms.overrides import Overrides
-from flowodds.task import Task
+from flowodds.scorer import Scorer
 from flowodds.workflow import Workflow
-
-if TYPE_CHECKING:
-    from flowodds.scorer import Scorer
 
 Batch = list[Workflow]
 
@@ -37,21 +34,20 @@ class BatchResult(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """What a worker needs in order to score any batch."""
+    """What scores any batch. Unpickled in a worker, it loads its scorer there."""
 
-    tasks: list[Task]
+    scorer: Scorer
+    tasks: list[str]
     model: str | None = None
-    scorer_path: str | None = None
-    device: str = "auto"
-    llms: Overrides | None = None
 
-    def load_scorer(self) -> Scorer:
-        from flowodds.scorer import Scorer
+    def to(self, device: str) -> Job:
+        kind, (folder, _, *others), state = self.scorer.__reduce__()
+        scorer = kind(folder, device, *others)
+        vars(scorer).update(state)
+        return replace(self, scorer=scorer)
 
-        return Scorer.load(self.scorer_path, device=self.device, threads=1, llms=self.llms)
-
-    def score(self, scorer: Scorer, batch: Batch) -> BatchResult:
-        prediction = scorer.predict(batch, self.tasks, model=self.model)
+    def score(self, batch: Batch) -> BatchResult:
+        prediction = self.scorer.predict(batch, self.tasks, model=self.model)
         means = prediction.odds.mean(axis=1).tolist()
         rows = []
         for at, workflow in enumerate(batch):
@@ -73,7 +69,9 @@ def finding_record(finding: Finding) -> dict[str, Any]:
 def in_batches(workflows: Iterable[Workflow]) -> Iterator[Batch]:
     batch: Batch = []
     characters = 0
-    for workflow in workflows:
+    for index, workflow in enumerate(workflows):
+        if not isinstance(workflow, Workflow):
+            raise InputError(f"workflows[{index}] is a {type(workflow).__name__}, not a Workflow")
         batch.append(workflow)
         if workflow.code is None:
             characters += sum(len(node.prompt) + 100 for node in workflow.nodes)

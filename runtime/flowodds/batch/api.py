@@ -1,0 +1,60 @@
+"""From a stream of workflows to their ranking."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from flowodds.batch.jobs import Job, in_batches
+from flowodds.batch.ranking import Ranking
+from flowodds.batch.ray_engine import Ray, score_on_ray
+from flowodds.batch.workers import score_locally
+from flowodds.errors import InputError
+from flowodds.scorer import Scorer
+from flowodds.task import Task, task_text
+from flowodds.workflow import Workflow
+
+
+def score_all(
+    workflows: Iterable[Workflow],
+    tasks: Iterable[Task | str],
+    *,
+    scorer: Scorer | None = None,
+    model: str | None = None,
+    workers: int | None = 1,
+    ray: Ray | None = None,
+    leaders: int = 10,
+    progress: Callable[[int], object] | None = None,
+) -> Ranking:
+    """Rank workflows by predicted mean score, holding only a few batches of them in memory.
+
+    Close the ranking, or use it in a `with` block: it owns a temporary file.
+
+    Args:
+        model: the LLM that executes the workflows and nodes that name none.
+        workers: processes, or at most so many Ray actors; None chooses by the cores and the input's size.
+            They are spawned, so a script that asks for them needs `if __name__ == "__main__":`.
+        ray: score on this Ray, in place of this machine's processes.
+        leaders: how many of the best workflows the ranking keeps whole.
+        progress: is given the size of each batch, once it is scored.
+    """
+    if isinstance(tasks, str):
+        raise InputError("tasks must be a list, not a single str")
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"workers must be a positive integer, not {workers!r}")
+    texts = [task_text(task) for task in tasks]
+    if not texts:
+        raise InputError("ranking needs at least one task")
+    job, batches = Job(scorer or Scorer.load(), texts, model), in_batches(workflows)
+    results = score_on_ray(job, batches, workers, ray) if ray else score_locally(job, batches, workers)
+    ranking = Ranking(len(texts), model, leaders)
+    try:
+        with closing(results):
+            for batch, result in results:
+                ranking.add(batch, result)
+                if progress:
+                    progress(len(batch))
+    except BaseException:
+        ranking.close()
+        raise
+    return ranking
