@@ -1,0 +1,95 @@
+"""`{field}` placeholders in prompts. They are filled from a task, and never with what grades it.
+
+`{{field}}` works too. Any other braces stay text: JSON, `\\boxed{answer}`, and `{your answer here}`.
+To write a word in braces, double them: `{{name}}` gives `{name}` unless the tasks have such a field.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from flowodds import Task
+from flowodds.errors import InputError
+from flowodds.readers.task_files import TEXT_FIELDS
+from flowodds_search.graders import REFERENCE_FIELDS
+
+_BRACES = re.compile(
+    r"\\[A-Za-z]+(?:\{\w*\})+|\{\{ *(?P<doubled>[^\W\d][\w -]*?) *\}\}|\{(?P<single>[^\W\d][\w -]*)\}"
+)
+_GRADING_WORDS = re.compile(
+    r"(correct|final|true|right)?(answer|label|solution|target|output)s?(key|index|idx|text)?"
+    r"|(expected|reference|gold|groundtruth|ideal|canonical|correct).*|rubric|tests?|testlist|hiddentests"
+)
+# Readers put a task's text in `Task.text` and drop its column's name, so any of the usual ones stands for it.
+_TEXT_NAMES = frozenset(TEXT_FIELDS) - {"context"}
+
+
+class Filled(NamedTuple):
+    """`has_task` says whether a placeholder brought in the task's own text."""
+
+    text: str
+    has_task: bool
+
+
+def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
+    """Raises `InputError` for a placeholder that the task cannot fill. Values are not searched for more."""
+    data = task.data if isinstance(task.data, Mapping) else {}
+    fields = {"id": task.id} | {_fold(str(name)): value for name, value in data.items()}
+    text_names = {_fold(name) for name in ([text_field] if text_field else []) + list(_TEXT_NAMES)}
+    used = {_fold(match["single"] or match["doubled"] or "") for match in _BRACES.finditer(prompt)}
+    aliases: list[str] = []
+
+    def replace(match: re.Match[str]) -> str:
+        name = match["single"] or match["doubled"] or ""
+        key = _fold(name)
+        if key in text_names and key not in fields:
+            if aliases and _fold(aliases[0]) != key:
+                raise InputError(f"{{{aliases[0]}}} and {{{name}}} cannot both be the task's text")
+            aliases.append(name)
+            return _own_text(task.text, fields, used)
+        if key in fields and _is_for_grading(key):
+            raise InputError(
+                f"{match[0]} would show the LLM what task {task.id!r} is graded by; "
+                "to show where its reply goes, write <answer> or the like"
+            )
+        if key in fields:
+            return _as_text(fields[key])
+        if match["doubled"]:
+            return match[0][1:-1]
+        if not name or " " in name:
+            return match[0]
+        known = [text_field or "text", *(str(n) for n in data if not _is_for_grading(_fold(str(n))))]
+        raise InputError(
+            f"task {task.id!r} has no field for the placeholder {match[0]} (it has: {', '.join(known)}); "
+            f"to keep it as text, write {{{match[0]}}}"
+        )
+
+    return Filled(_BRACES.sub(replace, prompt), bool(aliases))
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _is_for_grading(key: str) -> bool:
+    return bool(_GRADING_WORDS.fullmatch(key)) or key in map(_fold, REFERENCE_FIELDS)
+
+
+def _own_text(text: str, fields: Mapping[str, object], used: set[str]) -> str:
+    """Readers join a question to its context, and an instruction to its input. A prompt may part them."""
+    if "context" in used and "context" in fields and text.startswith("Context: "):
+        return text.rpartition("\n\nQuestion: ")[2]
+    if "input" in used and "input" in fields:
+        return text.removesuffix(f"\n\n{fields['input']}")
+    return text
+
+
+def _as_text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n".join(value)
+    return json.dumps(value, ensure_ascii=False, default=str)
