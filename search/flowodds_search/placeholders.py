@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flowodds import Task
 from flowodds.errors import InputError
 from flowodds.readers.task_files import TEXT_FIELDS
 from flowodds_search.graders import REFERENCE_FIELDS
+from flowodds_search.statement import folded, option_letter, options, statement, with_tests
 
 _BRACES = re.compile(
     r"\\[A-Za-z]+(?:\{\w*\})+|\{\{ *(?P<doubled>[^\W\d][\w -]*?) *\}\}|\{(?P<single>[^\W\d][\w -]*)\}"
@@ -37,31 +38,33 @@ class Filled(NamedTuple):
 def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
     """Raises `InputError` for a placeholder that the task cannot fill. Values are not searched for more."""
     data = task.data if isinstance(task.data, Mapping) else {}
-    fields = {"id": task.id} | {_fold(str(name)): value for name, value in data.items()}
-    text_names = {_fold(name) for name in ([text_field] if text_field else []) + list(_TEXT_NAMES)}
-    used = {_fold(match["single"] or match["doubled"] or "") for match in _BRACES.finditer(prompt)}
+    # A promptfoo log keeps a test's variables together.
+    data = {**data["vars"], **data} if isinstance(data.get("vars"), Mapping) else data
+    fields = {"id": task.id} | {folded(name): value for name, value in data.items()}
+    text_names = {folded(name) for name in ([text_field] if text_field else []) + list(_TEXT_NAMES)}
+    used = {folded(match["single"] or match["doubled"] or "") for match in _BRACES.finditer(prompt)}
     aliases: list[str] = []
 
     def replace(match: re.Match[str]) -> str:
         name = match["single"] or match["doubled"] or ""
-        key = _fold(name)
+        key = folded(name)
         if key in text_names and key not in fields:
-            if aliases and _fold(aliases[0]) != key:
+            if aliases and folded(aliases[0]) != key:
                 raise InputError(f"{{{aliases[0]}}} and {{{name}}} cannot both be the task's text")
             aliases.append(name)
-            return _own_text(task.text, fields, used)
+            return _task_text(task.text, data, used)
         if key in fields and _is_for_grading(key):
             raise InputError(
                 f"{match[0]} would show the LLM what task {task.id!r} is graded by; "
                 "to show where its reply goes, write <answer> or the like"
             )
         if key in fields:
-            return _as_text(fields[key])
+            return _as_text(key, fields[key])
         if match["doubled"]:
             return match[0][1:-1]
         if not name or " " in name:
             return match[0]
-        known = [text_field or "text", *(str(n) for n in data if not _is_for_grading(_fold(str(n))))]
+        known = [text_field or "text", *(str(n) for n in data if not _is_for_grading(folded(n)))]
         raise InputError(
             f"task {task.id!r} has no field for the placeholder {match[0]} (it has: {', '.join(known)}); "
             f"to keep it as text, write {{{match[0]}}}"
@@ -70,26 +73,34 @@ def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
     return Filled(_BRACES.sub(replace, prompt), bool(aliases))
 
 
-def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
 def _is_for_grading(key: str) -> bool:
-    return bool(_GRADING_WORDS.fullmatch(key)) or key in map(_fold, REFERENCE_FIELDS)
+    return bool(_GRADING_WORDS.fullmatch(key)) or key in map(folded, REFERENCE_FIELDS)
 
 
-def _own_text(text: str, fields: Mapping[str, object], used: set[str]) -> str:
-    """Readers join a question to its context, and an instruction to its input. A prompt may part them."""
-    if "context" in used and "context" in fields and text.startswith("Context: "):
-        return text.rpartition("\n\nQuestion: ")[2]
-    if "input" in used and "input" in fields:
-        return text.removesuffix(f"\n\n{fields['input']}")
-    return text
+def _task_text(text: str, data: Mapping[str, Any], used: set[str]) -> str:
+    """The text with its passage and options, less those that the prompt places itself."""
+    # Readers join a question to its context, and an instruction to its input.
+    if "context" in used and "context" in data and text.startswith("Context: "):
+        text = text.rpartition("\n\nQuestion: ")[2]
+    if "input" in used and "input" in data:
+        text = text.removesuffix(f"\n\n{data['input']}")
+    rest = {name: value for name, value in data.items() if folded(name) not in used}
+    return with_tests(statement(text, rest), rest)
 
 
-def _as_text(value: object) -> str:
+def _as_text(name: str, value: Any) -> str:
+    if listed := options({name: value}):
+        return "\n".join(f"{option_letter(place)}. {text}" for place, text in enumerate(listed.values()))
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n".join(value)
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(_without_grading(value), ensure_ascii=False, default=str)
+
+
+def _without_grading(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            key: _without_grading(item) for key, item in value.items() if not _is_for_grading(folded(key))
+        }
+    return list(map(_without_grading, value)) if isinstance(value, list) else value

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from flowodds import Task, Workflow
 from flowodds.errors import InputError
 from flowodds.graph import Node
-from flowodds_search.graders import with_public_tests
+from flowodds_search.graders import visible_part, with_public_tests
 from flowodds_search.llm.endpoint import Message
 from flowodds_search.placeholders import Filled, fill
 from flowodds_search.session import Run
@@ -39,7 +39,7 @@ class GraphProgram:
         self._text_field, self._temperature = text_field, temperature
         self._label = workflow.origin or f"workflow {workflow.id!r}"
         self._steps = self._in_order()
-        self._prompts = {(task.id, task.text): self._filled(task) for task in tasks}
+        self._prompts = {(task.id, visible_part(task).text): self._filled(task) for task in tasks}
 
     def run(self, task: Task, run: Run) -> str:
         replies: dict[str, str] = {}
