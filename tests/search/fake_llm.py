@@ -21,6 +21,23 @@ CAREFUL = """def forward(self, taskInfo):
 """
 
 
+def completion(content: Any, finish_reason: str = "stop", usage: Any = None, **message: Any) -> tuple:
+    choice = {"message": {"content": content, **message}, "finish_reason": finish_reason}
+    return 200, {"choices": [choice], "usage": usage or {"prompt_tokens": 20, "completion_tokens": 10}}
+
+
+RESPONSES = {
+    "quota": (429, {"error": {"code": "insufficient_quota", "message": "Out of credit."}}),
+    "long wait": (429, {}, {"retry-after": "3600"}),
+    "billing 400": (400, {"error": {"message": "Your credit balance is too low."}}),
+    "error in 200": (200, {"error": {"code": 502, "message": "The provider is down."}}),
+    "moderated": (403, {"error": {"code": 403, "message": "This input was flagged by moderation."}}),
+    "empty": completion(""),
+    "only reasoning": completion(None, reasoning_content="Answer: 1"),
+    "filtered": completion("Well,", "content_filter"),
+}
+
+
 def sums(count: int, start: int = 0) -> list[Task]:
     numbers = range(start, start + count)
     return [Task(f"What is {n} plus {2 * n + 1}?", id=f"q{n}", data={"answer": 3 * n + 1}) for n in numbers]
@@ -62,16 +79,23 @@ class ScriptedChat:
 
 
 class FakeServer(ThreadingHTTPServer):
-    """`fault` is given each request's number, from 0, and names what goes wrong with it, if anything."""
+    """`fault` is given each request's number, from 0, and names what goes wrong with it, if anything.
+
+    It may also give a whole response, as (status, body) or (status, body, headers).
+    """
+
+    request_queue_size = 512
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = scripted
-        self.fault: Callable[[int], str | None] = lambda number: None
+        self.fault: Callable[[int], str | tuple | None] = lambda number: None
         self.requests: list[dict[str, Any]] = []
         self.keys: set[str] = set()
         self.billed_tokens = 0
+        self.latency = 0.0
+        self.in_flight = self.most_in_flight = self.connections = 0
         self.lock = threading.Lock()
         self.closing = threading.Event()
 
@@ -82,6 +106,14 @@ class FakeServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: FakeServer
 
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def setup(self) -> None:
+        super().setup()
+        with self.server.lock:
+            self.server.connections += 1
+
     def do_POST(self) -> None:
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -89,14 +121,24 @@ class _Handler(BaseHTTPRequestHandler):
             number = len(server.requests)
             server.requests.append(request)
             server.keys.add(self.headers["Authorization"].removeprefix("Bearer "))
-        fault = server.fault(number)
-        if fault == "quota":
-            return self._send(429, {"error": {"code": "insufficient_quota", "message": "Out of credit."}})
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        try:
+            server.closing.wait(server.latency)
+            fault = server.fault(number)
+        finally:
+            with server.lock:
+                server.in_flight -= 1
+        self.close_connection = fault in ("hang", "hang up", "trickle")
+        self._respond(request, RESPONSES.get(fault, fault) if isinstance(fault, str) else fault)
+
+    def _respond(self, request: dict[str, Any], fault: Any) -> None:
+        server = self.server
+        if isinstance(fault, tuple):
+            return self._send(*fault)
         if fault and fault.isdigit():
             error = {"error": {"message": f"Refused {self.headers['Authorization']}"}}
             return self._send(int(fault), error, {"retry-after-ms": "1"})
-        if fault == "long wait":
-            return self._send(429, {}, {"retry-after": "3600"})
         text = "" if fault == "cut off" else server.script(request["messages"])
         usage = {"prompt_tokens": len(json.dumps(request["messages"])) // 4, "completion_tokens": 10}
         if fault == "no limit":

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
 
 from flowodds.racing.outages import backoff_seconds
 from flowodds_search.errors import Outage, SearchStopped, Unanswered
 from flowodds_search.llm.caps import Spending, Usage
-from flowodds_search.llm.endpoint import AttemptFailed, Chat, Reply, Request
+from flowodds_search.llm.endpoint import ONLY_REASONING, Chat, Request
+from flowodds_search.llm.failures import AttemptFailed
 from flowodds_search.llm.receipts import PaidReply, Receipts
+from flowodds_search.llm.thinking import starts_inside_thinking, without_thinking
 
 _LONGEST_WAIT_SECONDS = 120.0
+_EMPTY_REPLIES_TO_GIVE_UP = 8
 
 
 @dataclass(frozen=True)
@@ -24,37 +30,84 @@ class LLM:
 
 
 class Caller:
+    """Shared by threads. A key names one request: its reply is replayed to whoever asks with that key.
+
+    Attributes:
+        last_failure: why the latest request without an answer had none.
+        halt_cause: why requests are refused, if they are.
+    """
+
     def __init__(self, budget: Spending, receipts: Receipts, retries: int, backoff: float) -> None:
         self.last_failure: str | None = None
+        self.halt_cause: SearchStopped | None = None
         self._budget, self._receipts = budget, receipts
         self._retries, self._backoff = retries, backoff
         self._halted = threading.Event()
-        self._halt_cause = SearchStopped()
+        self._reached: set[str] = set()
+        self._answering: set[str] = set()
+        self._opening_in_thought: set[str] = set()
+        self._empty: dict[str, list[str]] = {}
+        self._key_locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def halt(self, cause: SearchStopped) -> None:
         """Refuse all further requests. Those in flight finish, and are journaled."""
-        if not self._halted.is_set():
-            self._halt_cause = cause
+        if self.halt_cause is None:
+            self.halt_cause = cause
             self._halted.set()
 
+    def resume(self) -> None:
+        """Accept requests again, with no memory of failures, because the endpoint may have been mended."""
+        self._halted.clear()
+        self.halt_cause, self._empty = None, {}
+
     def raise_if_halted(self) -> None:
-        if self._halted.is_set():
-            raise self._halt_cause
+        if cause := self.halt_cause:
+            raise cause
+
+    def silence(self) -> str | None:
+        """Why a model that has replied several times has never given an answer, if there is such a model."""
+        for model, causes in list(self._empty.items()):
+            if model not in self._answering and len(causes) >= _EMPTY_REPLIES_TO_GIVE_UP:
+                return f"all {len(causes)} replies were empty: {Counter(causes).most_common(1)[0][0]}"
+        return None
 
     def call(self, endpoint: Chat, request: Request, key: str) -> tuple[str, Usage]:
-        """The reply's text, and the cost of the attempt that produced it."""
-        paid = self._receipts.replies.get(key)
-        if paid is None or (paid.reply.finish_reason == "length" and request.max_tokens > paid.max_tokens):
-            paid = self._call_with_retries(endpoint, request, key)
-        if _is_withheld(paid.reply):
-            self.last_failure = f"{request.model} withheld its reply behind a content filter"
-            if paid.reply.finish_reason == "length":
-                self.last_failure = (
-                    f"{request.model} used all {paid.max_tokens:,} tokens before writing a reply; "
-                    "raise --reply-tokens or --optimizer-reply-tokens"
-                )
-            raise Unanswered(self.last_failure)
-        return paid.reply.text, paid.usage
+        """The reply's text without its reasoning, and the cost of the attempt that produced it."""
+        with self._lock:
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        with key_lock:
+            paid = self._receipts.replies.get(key)
+            if paid is None or self._may_go_better(request, paid):
+                paid = self._call_with_retries(endpoint, request, key)
+        answer = self._answer_in(request.model, paid)
+        if answer.strip():
+            self._answering.add(request.model)
+            return answer, paid.usage
+        # From a model that does answer, saying nothing is the workflow's own result.
+        if _is_plainly_empty(paid) and self._has_answered(request.model):
+            return answer, paid.usage
+        self.last_failure = cause = _why_empty(request.model, paid)
+        if request.model not in self._answering:
+            self._empty.setdefault(request.model, []).append(cause)
+        raise Unanswered(cause)
+
+    def _has_answered(self, model: str) -> bool:
+        return model in self._answering or self._receipts.had_answers
+
+    def _may_go_better(self, request: Request, paid: PaidReply) -> bool:
+        if paid.reply.finish_reason == "length":
+            return request.max_tokens > paid.max_tokens
+        # Nothing but empty replies is a fault of the server's set-up, which may have been mended since.
+        return not (self._has_answered(request.model) or self._answer_in(request.model, paid).strip())
+
+    def _answer_in(self, model: str, paid: PaidReply) -> str:
+        text, ending = paid.reply.text, paid.reply.finish_reason or ""
+        if starts_inside_thinking(text):
+            self._opening_in_thought.add(model)
+        elif ending == "length" and model in self._opening_in_thought:
+            return ""
+        return "" if ending.startswith("content_filter") else without_thinking(text)
 
     def _call_with_retries(self, endpoint: Chat, request: Request, key: str) -> PaidReply:
         attempts = 0
@@ -64,7 +117,7 @@ class Caller:
             except AttemptFailed as failure:
                 attempts += 1
                 self.last_failure = message = f"{request.model}: {failure.message}"
-                if failure.remedy == "skip":
+                if failure.remedy == "skip" or (failure.maybe_only_this and request.model in self._reached):
                     raise Unanswered(message) from None
                 if failure.remedy == "stop":
                     self.halt(SearchStopped(message))
@@ -81,11 +134,12 @@ class Caller:
         usage = worst_case = caps.one_call(request.model, request.max_input_tokens, request.max_tokens)
         self._budget.reserve(worst_case)
         try:
-            if self._halted.is_set():
+            if cause := self.halt_cause:
                 usage = Usage()
-                raise self._halt_cause
+                raise cause
             self._receipts.request(key, worst_case)
             reply = endpoint.complete(request)
+            self._reached.add(request.model)
             # Unreported usage is unknown, not free, so it stays charged at the worst case.
             if reply.input_tokens is not None and reply.output_tokens is not None:
                 usage = caps.one_call(request.model, reply.input_tokens, reply.output_tokens)
@@ -93,6 +147,8 @@ class Caller:
             self._receipts.reply(key, paid)
         except AttemptFailed as failure:
             usage = worst_case if failure.maybe_billed else Usage(calls=1)
+            if failure.billed:
+                usage = caps.one_call(request.model, *failure.billed)
             self._receipts.failure(key, usage, failure.message)
             raise
         finally:
@@ -100,15 +156,26 @@ class Caller:
         if usage.tokens > worst_case.tokens and (caps.tokens is not None or caps.dollars is not None):
             self.halt(
                 SearchStopped(
-                    f"{request.model} ignores its reply limit, so no cap can hold; see --token-field"
+                    f"{request.model} passed its reply limit, so no cap can hold; see --token-field, "
+                    "or raise --reply-tokens if it bills reasoning beyond that limit"
                 )
             )
         return paid
 
 
-def _is_withheld(reply: Reply) -> bool:
-    # Some servers leave a reasoning model's unfinished thoughts in the text.
-    is_empty = not reply.text.strip() or (
-        reply.text.lstrip().startswith("<think>") and "</think>" not in reply.text
-    )
-    return reply.finish_reason == "content_filter" or (is_empty and reply.finish_reason == "length")
+def _is_plainly_empty(paid: PaidReply) -> bool:
+    return not paid.reply.text.strip() and paid.reply.finish_reason in ("stop", None)
+
+
+def _why_empty(model: str, paid: PaidReply) -> str:
+    ending = paid.reply.finish_reason or ""
+    if ending.startswith("content_filter"):
+        return f"{model} withheld its reply behind a content filter"
+    if ending == "length":
+        return (
+            f"{model} used all {paid.max_tokens:,} tokens before writing a reply; "
+            "raise --reply-tokens or --optimizer-reply-tokens"
+        )
+    if ending == ONLY_REASONING or paid.reply.text.strip():
+        return f"{model} sent reasoning and no answer; check the server's chat template and reasoning parser"
+    return f"{model} sent an empty reply; check the model's name and the server's chat template"

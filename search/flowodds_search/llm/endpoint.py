@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import email.utils
 import json
 import os
+import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from flowodds.errors import InputError, MissingExtraError
+from flowodds_search.llm.failures import AttemptFailed as AttemptFailed
+from flowodds_search.llm.failures import error_text, failure_in_body, judge
+from flowodds_search.llm.replies import content_of
 
 Message = dict[str, str]
 TOKEN_FIELDS = ("max_tokens", "max_completion_tokens")
 _MAX_BODY_BYTES = 16_000_000
 # What a chat template may add to the text: role markers, and a default system prompt.
 _TEMPLATE_TOKENS, _TEMPLATE_TOKENS_PER_MESSAGE = 128, 16
+_SMALLEST_CONTEXT = 256
+# Common tokenizers spend a token or more on each of these.
+_TOKEN_OR_MORE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]+|\d{1,3}|[^\w\s]+(?!\w)")
+ONLY_REASONING = "only_reasoning"
 
 
 class Request(NamedTuple):
@@ -43,19 +49,27 @@ class Reply(NamedTuple):
     output_tokens: int | None = None
 
 
-@dataclass
-class AttemptFailed(Exception):
-    """`remedy` is "retry", "skip" (this request can never succeed) or "stop" (no request can)."""
-
-    message: str
-    remedy: str
-    maybe_billed: bool = False
-    retry_after: float | None = None
-
-
 class Chat(Protocol):
     def complete(self, request: Request) -> Reply:
         """Make exactly one attempt, and raise `AttemptFailed` unless it gives a reply."""
+
+
+def request_body(
+    model: str,
+    messages: list[Message],
+    max_tokens: int,
+    *,
+    token_field: str = "max_tokens",
+    temperature: float | None = None,
+    json: bool = False,
+) -> dict[str, Any]:
+    sendable = [{**message, "content": _encodable(message["content"])} for message in messages]
+    body: dict[str, Any] = {"model": model, "messages": sendable, token_field: max_tokens}
+    if temperature is not None:
+        body["temperature"] = temperature
+    if json:
+        body["response_format"] = {"type": "json_object"}
+    return body
 
 
 class Endpoint:
@@ -98,12 +112,19 @@ class Endpoint:
     def complete(self, request: Request) -> Reply:
         import openai
 
-        arguments = self._arguments(request)
+        arguments = request_body(
+            request.model,
+            request.messages,
+            request.max_tokens,
+            token_field=self._token_field,
+            temperature=request.temperature if self._send_temperature else None,
+            json=self._json_mode and request.json,
+        )
         try:
-            body = self._post(arguments)
+            body, headers = self._post(arguments)
         except openai.APIStatusError as error:
-            detail = self._redact(_error_text(error.body) or error.message)
-            raise _status_failure(error.status_code, error.code, error.response.headers, detail) from None
+            detail = self._redact(_status_detail(error.response.text))
+            raise judge(error.status_code, detail, error.response.headers) from None
         except (openai.APITimeoutError, TimeoutError):
             raise AttemptFailed(f"no reply within {self._timeout:g} s", "retry", maybe_billed=True) from None
         except Exception as error:  # While a body is read, the HTTP library's own errors are not wrapped.
@@ -112,19 +133,10 @@ class Endpoint:
             raise AttemptFailed(
                 message, "retry", maybe_billed=type(cause).__name__ != "ConnectError"
             ) from None
-        reply = _parse_reply(body)
+        reply = _parse_reply(body, headers, request, self._redact)
         return reply._replace(text=self._redact(reply.text))
 
-    def _arguments(self, request: Request) -> dict[str, Any]:
-        messages = [{**message, "content": _encodable(message["content"])} for message in request.messages]
-        arguments = {"model": request.model, "messages": messages, self._token_field: request.max_tokens}
-        if self._send_temperature and request.temperature is not None:
-            arguments["temperature"] = request.temperature
-        if self._json_mode and request.json:
-            arguments["response_format"] = {"type": "json_object"}
-        return arguments
-
-    def _post(self, arguments: dict[str, Any]) -> bytes:
+    def _post(self, arguments: dict[str, Any]) -> tuple[bytes, Mapping[str, str]]:
         # The client's timeout restarts with every byte, so a gateway that trickles padding would never end.
         deadline = time.monotonic() + self._timeout
         body = bytearray()
@@ -135,7 +147,7 @@ class Endpoint:
                     raise TimeoutError
                 if len(body) > _MAX_BODY_BYTES:
                     raise ValueError("the reply is over 16 MB")
-        return bytes(body)
+        return bytes(body), response.headers
 
     def _redact(self, text: str) -> str:
         # Placeholders such as "EMPTY" or "ollama" are no secret, and may be words of an answer.
@@ -156,54 +168,25 @@ def _encodable(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
-def _error_text(body: object) -> str:
-    if isinstance(body, Mapping):
-        return str(body.get("message") or body.get("detail") or body)
-    return str(body or "")
-
-
-def _status_failure(status: int, code: str | None, headers: Mapping[str, str], detail: str) -> AttemptFailed:
-    message = f"HTTP {status}: {' '.join(detail.split())[:300]}"
-    if code == "insufficient_quota" or status == 402:
-        return AttemptFailed(f"the quota is exhausted ({message})", "stop")
-    should_retry = headers.get("x-should-retry")
-    if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
-        return AttemptFailed(message, "retry", status >= 500 or status == 408, _retry_after(headers))
-    if status in (401, 403, 404, 405):
-        return AttemptFailed(f"{message} (check the base URL, the model name and the key)", "stop")
-    for parameter, option in _PARAMETER_OPTIONS.items():
-        if parameter in detail and "context" not in detail:
-            return AttemptFailed(f"{message} (see {option})", "stop")
-    return AttemptFailed(message, "skip", maybe_billed=status >= 500)
-
-
-_PARAMETER_OPTIONS = {
-    "max_completion_tokens": "--token-field",
-    "response_format": "--no-json-mode",
-    "temperature": "--send-temperature",
-}
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
-        try:
-            return max(0.0, float(headers[name]) * unit)
-        except (KeyError, ValueError):
-            continue
-    date = email.utils.parsedate_tz(headers.get("retry-after", ""))
-    return None if date is None else max(0.0, email.utils.mktime_tz(date) - time.time())
-
-
-def _parse_reply(body: bytes) -> Reply:
+def _status_detail(body: str) -> str:
     try:
-        document = json.loads(body)
+        return error_text(json.loads(body)) or body
+    except (ValueError, RecursionError):
+        return body
+
+
+def _parse_reply(
+    body: bytes, headers: Mapping[str, str], request: Request, redact: Callable[[str], str]
+) -> Reply:
+    try:
+        document = json.loads(body.decode("utf-8-sig", "replace"))
+        if failure := failure_in_body(document, headers, redact):
+            raise failure
         choice = document["choices"][0]
-        text = choice["message"].get("content") or choice["message"].get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text", "") for part in text)
         finish_reason = choice.get("finish_reason")
-        if not isinstance(text, str) or not isinstance(finish_reason, str | None):
-            raise TypeError
+        if (finish_reason or "").lower().startswith(("content_filter", "safety", "prohibited")):
+            choice, finish_reason = {"message": choice.get("message") or {}}, "content_filter"
+        text = content_of(choice)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise AttemptFailed("the reply is not a chat completion", "retry", maybe_billed=True) from None
     is_unexplained = not text.strip() and finish_reason not in ("stop", "length", "content_filter")
@@ -211,13 +194,45 @@ def _parse_reply(body: bytes) -> Reply:
         raise AttemptFailed(
             f"the server broke off its reply ({finish_reason!r:.40})", "retry", maybe_billed=True
         )
-    usage = document.get("usage")
-    counts = (
-        [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
-        if isinstance(usage, dict)
-        else []
+    has_reasoned = any(choice["message"].get(name) for name in ("reasoning_content", "reasoning"))
+    if has_reasoned and finish_reason == "stop" and not text.strip():
+        finish_reason = ONLY_REASONING
+    counts = _token_counts(document.get("usage"))
+    if counts and _was_cut(request, counts[0], document["usage"]):
+        message = f"the server read only {counts[0]:,} tokens of a longer prompt; raise its context size"
+        raise AttemptFailed(message, "skip", kind="too-long", billed=counts)
+    return Reply(_encodable(text), finish_reason, *counts or ())
+
+
+def _count(usage: Any, *path: str) -> int | None:
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return usage if type(usage) is int and usage >= 0 else None
+
+
+def _token_counts(usage: Any) -> tuple[int, int] | None:
+    """Input and output tokens. Some endpoints leave reasoning out of `completion_tokens`, and bill it."""
+    prompt, completion, total = (
+        _count(usage, f"{part}_tokens") for part in ("prompt", "completion", "total")
     )
     # Some gateways fill in zeros for counts that they do not know.
-    if counts and all(type(count) is int and count >= 0 for count in counts) and counts[0]:
-        return Reply(_encodable(text), finish_reason, *counts)
-    return Reply(_encodable(text), finish_reason)
+    if not prompt or (completion is None and (total or 0) <= prompt):
+        return None
+    output = completion or 0
+    reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens") or _count(
+        usage, "reasoning_tokens"
+    )
+    if reasoning and reasoning > output:
+        output += reasoning
+    return prompt, max(output, (total or 0) - prompt)
+
+
+def _was_cut(request: Request, prompt_tokens: int, usage: Any) -> bool:
+    """Ollama cuts a prompt to its context size without an error. Only a count far too low shows it."""
+    cached = _count(usage, "prompt_tokens_details", "cached_tokens") or 0
+    read = prompt_tokens + (cached if cached > prompt_tokens else 0)
+    read += sum(_count(usage, f"cache_{use}_input_tokens") or 0 for use in ("read", "creation"))
+    texts = [message["content"] for message in request.messages]
+    if prompt_tokens < _SMALLEST_CONTEXT or read > sum(map(len, texts)) / 2:
+        return False
+    return read < 0.75 * sum(len(_TOKEN_OR_MORE.findall(text)) for text in texts)

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 from flowodds import Task, Workflow
 from flowodds.errors import InputError
-from flowodds.storage.journal import Journal
+from flowodds.storage.identity import identify
+from flowodds.storage.journal import Entry, Evaluation, Journal
 from flowodds_search.guidance import Guidance
 from flowodds_search.llm.caps import Usage
+from flowodds_search.llm.commits import GroupCommit
 from flowodds_search.llm.endpoint import Reply
+from flowodds_search.llm.thinking import without_thinking
 
 
 class Result(NamedTuple):
@@ -35,6 +38,9 @@ class Receipts:
 
     A request is written, at its worst-case price, before it is sent. One that a kill leaves unsettled
     stays charged at that price, so the caps hold across restarts.
+
+    Attributes:
+        had_answers: whether the journal, when it was opened, held any reply with an answer.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
@@ -44,9 +50,11 @@ class Receipts:
         self.cut_off: set[str] = set()
         self.spent_before = Usage()
         self._identity: Mapping[str, str] | None = None
+        self._is_from_first_release = False
         self._guide: str | None = None
         self._unlabelled: set[str] = set()
         self._lock = threading.Lock()
+        self._commits: GroupCommit[dict[str, Any] | Evaluation] = GroupCommit(self._store)
         self._journal = None if path is None else Journal(path)
         if self._journal is not None:
             try:
@@ -54,6 +62,10 @@ class Receipts:
             except (KeyError, TypeError) as error:
                 self._journal.close()
                 raise InputError(f"{path}: a record is damaged ({error!r})") from None
+        self.had_answers = any(
+            paid.reply.finish_reason != "content_filter" and without_thinking(paid.reply.text).strip()
+            for paid in self.replies.values()
+        )
         self.guidance = Guidance(self._guide, self.results, lambda guide: self._write("guide", guide=guide))
 
     def claim(self, identity: Mapping[str, str]) -> None:
@@ -62,11 +74,13 @@ class Receipts:
             return
         if self._identity is not None and self.results:
             changed = ", ".join(name for name in identity if self._identity.get(name) != identity[name])
-            raise InputError(
-                f"{self._journal.log.path} is from another search (changed: {changed}); use a new folder"
-            )
-        self._identity = identity
-        self._write("search", identity=identity)
+            # That release detected other graders for some tasks. Its replies hold, and are graded again.
+            if not (changed == "grader" and self._is_from_first_release):
+                raise InputError(
+                    f"{self._journal.log.path} is from another search (changed: {changed}); use a new folder"
+                )
+        self._identity, self._is_from_first_release = identity, False
+        self._write("search", identity=identity, grading=2)
 
     def request(self, key: str, worst_case: Usage) -> None:
         self.guidance.before_spending()
@@ -95,10 +109,16 @@ class Receipts:
                 return
             self.results[key] = result
             self._unlabelled.discard(key)
-            self._write("result", key=key, **{**result._asdict(), "usage": result.usage.to_dict()})
-            if self._journal is not None and result.score is not None:
-                run = (self._identity or {}).get("method", "search")
-                self._journal.write(workflow, task, result.score, cost=cost, run=f"{run}-{terms}")
+        if self._journal is None:
+            return
+        record = {"type": "result", "key": key, **result._asdict(), "usage": result.usage.to_dict()}
+        if result.score is None:
+            return self._commits.commit(record)
+        if not 0 <= result.score <= 1:
+            raise InputError(f"a score must be between 0 and 1, not {result.score!r}")
+        run = f"{(self._identity or {}).get('method', 'search')}-{terms}"
+        entry = Entry(str(identify(workflow)), str(identify(task)), float(result.score), cost, run)
+        self._commits.commit(record, Evaluation(entry, workflow, task, extra={"result": key}))
 
     def close(self) -> None:
         if self._journal is not None:
@@ -109,7 +129,13 @@ class Receipts:
 
     def _write(self, kind: str, **fields: Any) -> None:
         if self._journal is not None:
-            self._journal.log.append({"type": kind, **fields})
+            self._commits.commit({"type": kind, **fields})
+
+    def _store(self, items: list[dict[str, Any] | Evaluation]) -> None:
+        assert self._journal is not None
+        self._journal.log.append(*(item for item in items if isinstance(item, dict)))
+        if labels := [item for item in items if isinstance(item, Evaluation)]:
+            self._journal.write_all(labels)
 
     def _load(self, records: list[dict[str, Any]]) -> None:
         unsettled: dict[str, Usage] = {}
@@ -128,14 +154,16 @@ class Receipts:
                     self._note_ending(key, self.replies[key].reply)
             elif kind == "result":
                 last_result, usage = record["key"], Usage(**record["usage"])
-                self.results[last_result] = Result(record["score"], record["answer"], record["error"], usage)
+                answer = without_thinking(record["answer"])
+                self.results[last_result] = Result(record["score"], answer, record["error"], usage)
                 if record["score"] is not None:
                     self._unlabelled.add(last_result)
             elif kind == "outcome":
-                self._unlabelled.discard(last_result)
+                self._unlabelled.discard(record.get("result", last_result))
             elif kind == "gap":
                 self.gaps.add(record["key"])
             elif kind == "guide":
                 self._guide = record["guide"]
             elif kind == "search":
                 self._identity = record["identity"]
+                self._is_from_first_release = "grading" not in record

@@ -5,11 +5,30 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
+
+from flowodds_search.llm.thinking import without_thinking
 
 FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```|```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _ANSWER_LINE = re.compile(r"\banswer\b[* ]{0,4}(?:is\b:?|[:=])[* ]{0,4}\s?(.+)", re.IGNORECASE)
+_THOUGHT_PARTS = ("thinking", "reasoning", "reasoning_text")
 _DECODER = json.JSONDecoder(strict=False)
+
+
+def content_of(choice: Mapping[str, Any]) -> str:
+    """The text of a completion's choice, without any reasoning that came in a field or part of its own."""
+    content = choice["message"].get("content") or choice["message"].get("refusal") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content if part.get("type") not in _THOUGHT_PARTS)
+    if not isinstance(content, str):
+        raise TypeError("the content is not text")
+    return content
+
+
+def reply_text(choice: Mapping[str, Any]) -> str:
+    """The answer in a completion's choice. It is empty if the model only reasoned."""
+    return without_thinking(content_of(choice))
 
 
 def json_object(text: str) -> dict[str, Any] | None:
