@@ -1,0 +1,91 @@
+"""The session's line to its endpoints: how many requests are in flight, and whether they work at all."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from flowodds.racing.outages import Failure, Streak
+from flowodds_search.errors import Outage, SearchStopped, Unanswered
+from flowodds_search.llm.caller import Caller
+from flowodds_search.llm.caps import Spending, Usage
+from flowodds_search.llm.endpoint import Chat, Request
+from flowodds_search.llm.receipts import Receipts
+
+
+class Line(Caller):
+    """A `Caller` that lasts until it is halted. A session recovers by opening another.
+
+    Args:
+        slots: held by each request in flight.
+        on_reply: is called whenever a reply shows that the endpoint works.
+    """
+
+    def __init__(
+        self,
+        budget: Spending,
+        receipts: Receipts,
+        retries: int,
+        backoff: float,
+        slots: threading.Semaphore,
+        on_reply: Callable[[], None],
+    ) -> None:
+        super().__init__(budget, receipts, retries, backoff)
+        self._slots, self._on_reply = slots, on_reply
+        self._has_answered = any(result.answer.strip() for result in list(receipts.results.values()))
+        self._failing: list[tuple[str, Outage]] = []
+        self._streak: Streak[str] = Streak()
+        self._streak_lock = threading.Lock()
+        self._clock = threading.local()
+
+    def call(self, endpoint: Chat, request: Request, key: str) -> tuple[str, Usage]:
+        """Until some reply has had text, an empty one is the endpoint's fault, and is no answer."""
+        was_paid = key in self._receipts.replies
+        asked = time.monotonic()
+        with self._slots:
+            self._clock.waited = getattr(self._clock, "waited", 0.0) + time.monotonic() - asked
+            self._clock.replayed = getattr(self._clock, "replayed", False) or was_paid
+            text, usage = super().call(endpoint, request, key)
+        if not (text.strip() or self._has_answered):
+            self._receipts.replies.pop(key, None)
+            if was_paid:
+                return self.call(endpoint, request, key)
+            self.last_failure = (
+                f"every reply from {request.model} is empty; check the model's name and chat template, "
+                "or try --no-json-mode"
+            )
+            raise Unanswered(self.last_failure)
+        self._has_answered = True
+        if not was_paid:
+            self._on_reply()
+        return text, usage
+
+    def start_clock(self) -> float:
+        self._clock.waited, self._clock.replayed = 0.0, False
+        return time.monotonic()
+
+    def seconds_since(self, started: float) -> float | None:
+        """This thread's time, less its waits for a slot. None if a reply was replayed, and so took no time."""
+        return None if self._clock.replayed else time.monotonic() - started - self._clock.waited
+
+    def note_outage(self, key: str, workflow: str, task: str, outage: Outage) -> None:
+        """Halts, and raises, once the failures are too many to be isolated."""
+        kind: Failure = "retried"
+        if isinstance(outage, Unanswered):
+            # Until one run has worked, a refusal is no sign that the endpoint answers anything.
+            kind = "refused" if self._receipts.results else "plain"
+        with self._streak_lock:
+            self._failing.append((key, outage))
+            self._streak.add(workflow, task, kind)
+            if self._streak.service_down:
+                self.halt(SearchStopped(f"requests keep failing: {outage}"))
+                self._failing.clear()
+        self.raise_if_halted()
+
+    def note_outcome(self) -> None:
+        """Only now are the failures known to be isolated. Those that stop a search are retried on resuming."""
+        with self._streak_lock:
+            for key, cause in self._failing:
+                self._receipts.gap(key, str(cause))
+            self._failing, self._streak = [], Streak()
