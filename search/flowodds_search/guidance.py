@@ -31,6 +31,11 @@ def _identity(model: Any) -> str:
     return identify(model) or type(model).__qualname__
 
 
+def _run_of(key: str) -> str:
+    """A result's key, less the terms on which it was graded."""
+    return key.partition("-")[0]
+
+
 class Guidance:
     """Warns, before anything is spent, when a resumed search may be guided differently than it was.
 
@@ -44,7 +49,7 @@ class Guidance:
         self.warning: str | None = None
         self._recorded, self._record = recorded, record
         self._current: str | None = None
-        self._unvisited = set(paid)
+        self._unvisited = set(map(_run_of, paid))
         self._lock = threading.Lock()
 
     def begin(self, guide: str) -> None:
@@ -53,7 +58,7 @@ class Guidance:
             self._warn("this search was guided by another scorer, so it will take a new path")
 
     def retrace(self, keys: Iterable[str]) -> None:
-        self._unvisited.difference_update(keys)
+        self._unvisited.difference_update(map(_run_of, keys))
 
     def before_spending(self) -> None:
         """The guide is recorded only now, so that a sitting which is stopped in time changes nothing."""

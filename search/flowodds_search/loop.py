@@ -154,6 +154,7 @@ class Loop:
     def conduct(self, held_out: Sequence[Task], embedder: Any = None) -> SearchResult:
         session = self.session
         self._claim_journal(held_out)
+        session._is_searching = True
         settings, measured = dataclasses.asdict(self.settings), Measured(len(held_out))
         result = SearchResult(
             self.method, self.scorer is not None, self.grader.name, session.executor.name, settings, measured

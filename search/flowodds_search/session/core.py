@@ -39,7 +39,7 @@ class _Work(NamedTuple):
 
 
 class Session:
-    """Models, caps, journal and sandbox for searches and runs. Use it in a `with` block; threads may share it.
+    """Models, caps, journal and sandbox for searches and runs. Use it in a `with` block.
 
     Args:
         optimizer: the model that writes workflows; by default the executor.
@@ -216,7 +216,7 @@ class Session:
         # Under another reply limit or grader, a run is scored afresh from the replies that still hold.
         terms = digest(str(self.executor.max_tokens), grader.terms if grader else "")[:8]
         workflow, task = job.program.workflow, job.task
-        key = digest(workflow.key, task.id, task.text, job.sample + self.scope)
+        key = digest(workflow.key, task.id, visible_part(task).text, job.sample + self.scope)
         perform = functools.partial(self._execute, key, terms, job, grader)
         return _Work(f"{key}-{terms}", workflow.key, task.id, perform)
 

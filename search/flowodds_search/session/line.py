@@ -33,30 +33,18 @@ class Line(Caller):
     ) -> None:
         super().__init__(budget, receipts, retries, backoff)
         self._slots, self._on_reply = slots, on_reply
-        self._has_answered = any(result.answer.strip() for result in list(receipts.results.values()))
         self._failing: list[tuple[str, Outage]] = []
         self._streak: Streak[str] = Streak()
         self._streak_lock = threading.Lock()
         self._clock = threading.local()
 
     def call(self, endpoint: Chat, request: Request, key: str) -> tuple[str, Usage]:
-        """Until some reply has had text, an empty one is the endpoint's fault, and is no answer."""
         was_paid = key in self._receipts.replies
         asked = time.monotonic()
         with self._slots:
             self._clock.waited = getattr(self._clock, "waited", 0.0) + time.monotonic() - asked
             self._clock.replayed = getattr(self._clock, "replayed", False) or was_paid
             text, usage = super().call(endpoint, request, key)
-        if not (text.strip() or self._has_answered):
-            self._receipts.replies.pop(key, None)
-            if was_paid:
-                return self.call(endpoint, request, key)
-            self.last_failure = (
-                f"every reply from {request.model} is empty; check the model's name and chat template, "
-                "or try --no-json-mode"
-            )
-            raise Unanswered(self.last_failure)
-        self._has_answered = True
         if not was_paid:
             self._on_reply()
         return text, usage
@@ -66,7 +54,7 @@ class Line(Caller):
         return time.monotonic()
 
     def seconds_since(self, started: float) -> float | None:
-        """This thread's time, less its waits for a slot. None if a reply was replayed, and so took no time."""
+        """This thread's time, less its waits for a slot. None if a reply was replayed."""
         return None if self._clock.replayed else time.monotonic() - started - self._clock.waited
 
     def note_outage(self, key: str, workflow: str, task: str, outage: Outage) -> None:
@@ -84,7 +72,7 @@ class Line(Caller):
         self.raise_if_halted()
 
     def note_outcome(self) -> None:
-        """Only now are the failures known to be isolated. Those that stop a search are retried on resuming."""
+        """The failures so far were isolated. Those that stop a search are retried on resuming."""
         with self._streak_lock:
             for key, cause in self._failing:
                 self._receipts.gap(key, str(cause))
