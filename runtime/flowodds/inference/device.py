@@ -2,74 +2,107 @@
 
 from __future__ import annotations
 
-import ctypes
-import importlib.metadata
 import os
 import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from flowodds.errors import DeviceError, InputError, ModelError
+from flowodds.inference import cuda
 
 DEVICES = ("auto", "cpu", "cuda")
-_CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _QUIET = 4
 _TELEMETRY = "ORT_DISABLE_TELEMETRY"
-_REINSTALL = (
-    "pip uninstall -y flowodds flowodds-gpu onnxruntime onnxruntime-gpu, "
-    "then pip install ./gpu in a clone of flowodds"
-)
+
+
+class Sizes(NamedTuple):
+    """How much goes into one run of a graph.
+
+    A CPU is fastest while a run fits its caches. A GPU pays for each run's launches and copies, so it gets
+    few large ones.
+
+    Attributes:
+        stream: workflows that are traced and featurised together.
+        workflows, nodes: the limits of one run of the workflow graph. Padding counts as nodes.
+        least_fill: a graph joins a run only if it has this share of the nodes of the run's largest.
+        tasks: tasks in one run of the head.
+        tokens: tokens in one run of a transformer.
+    """
+
+    stream: int
+    workflows: int
+    nodes: int
+    least_fill: float
+    tasks: int
+    tokens: int
+
+
+SIZES = {
+    "cpu": Sizes(stream=256, workflows=64, nodes=384, least_fill=0.0, tasks=128, tokens=2048),
+    "cuda": Sizes(stream=512, workflows=512, nodes=16_384, least_fill=0.34, tasks=2048, tokens=32_768),
+}
 
 
 class Device:
-    """Where graphs run. "auto" settles on "cuda" or "cpu" when the first graph loads."""
+    """Where graphs run. "auto" settles on "cuda" or "cpu" when the first graph loads.
+
+    In the GPU edition, it warns if it has to settle on the CPU.
+    """
 
     def __init__(self, name: str, threads: int | None) -> None:
         if name not in DEVICES:
             raise InputError(f"device must be one of {', '.join(DEVICES)}, not {name!r}")
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise InputError(f"threads must be a positive integer, not {threads!r}")
-        self.name, self._threads, self._runtime = name, threads, _import_onnxruntime()
+        self.name, self._threads, self._runtime = name, threads, import_onnxruntime()
+        self._complaints: list[str] = []
         if name != "cpu":
             self._look_for_cuda()
 
-    def _look_for_cuda(self) -> None:
-        if _installed("onnxruntime-gpu") and _installed("onnxruntime"):
-            problem = (
-                f"onnxruntime and onnxruntime-gpu are both installed and overwrite each other: {_REINSTALL}"
-            )
-            if self.name == "cuda":
-                raise DeviceError(problem)
-            warnings.warn(problem, RuntimeWarning, stacklevel=4)
-        if _CUDA not in self._runtime.get_available_providers():
-            self._give_up_cuda(f"this onnxruntime has no CUDA support: {_REINSTALL}")
-        elif not _has_gpu():
-            self._give_up_cuda("the NVIDIA driver reports no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
-        elif hasattr(self._runtime, "preload_dlls"):
-            self._runtime.preload_dlls()
+    @property
+    def sizes(self) -> Sizes:
+        return SIZES[self.name]
 
-    def _give_up_cuda(self, reason: str) -> None:
+    def _look_for_cuda(self) -> None:
+        is_offered = cuda.PROVIDER in self._runtime.get_available_providers()
+        if clash := cuda.clash():
+            if self.name == "cuda" or not is_offered:
+                return self._give_up_cuda(clash)
+            warnings.warn(clash, RuntimeWarning, stacklevel=5)
+        if not is_offered:
+            self._give_up_cuda(f"this onnxruntime has no CUDA support: {cuda.REINSTALL}", quietly=True)
+        elif problem := cuda.driver_problem(self._runtime):
+            self._give_up_cuda(problem)
+        else:
+            self._complaints = cuda.preload_libraries(self._runtime)
+
+    def _give_up_cuda(self, reason: str, *, quietly: bool = False) -> None:
+        # Once one graph is on the GPU, the others must be too, as they pass values on there.
         if self.name == "cuda":
             raise DeviceError(f"device 'cuda' cannot be used, because {reason}")
+        if not quietly:
+            message = f"using the CPU, because {reason}. Choose device 'cpu' to silence this"
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
         self.name = "cpu"
 
     def load(self, file: Path) -> Graph:
         if self.name != "cpu":
             try:
                 # TF32 would move scores by more than the promised tolerance.
-                session = self._session(file, [(_CUDA, {"use_tf32": "0"}), _CPU])
-                reason = None if _CUDA in session.get_providers() else "its libraries were not found"
+                session = self._session(file, [(cuda.PROVIDER, {"use_tf32": "0"}), _CPU])
+                if cuda.PROVIDER in session.get_providers():
+                    self.name = "cuda"
+                    return Graph(session, self)
+                causes = self._complaints[:1] or ["its libraries were not found"]
             except Exception as error:  # onnxruntime's exceptions share no base class
-                reason = " ".join(str(error).split())[:200]
-            if reason is None:
-                self.name = "cuda"
-                return Graph(session, self)
-            self._give_up_cuda(f"CUDA did not load ({reason}): update the NVIDIA driver, or {_REINSTALL}")
+                causes = [*self._complaints[:1], str(error)]
+            cause = "; ".join(" ".join(text.split())[:200] for text in causes)
+            self._give_up_cuda(f"CUDA did not load ({cause}): update the NVIDIA driver, or {cuda.REINSTALL}")
         try:
             return Graph(self._session(file, [_CPU]), self)
         except Exception as error:
@@ -95,6 +128,7 @@ class Graph:
     def __init__(self, session: Any, device: Device) -> None:
         session.disable_fallback()
         self._session, self._device = session, device.name
+        self.provider: str = session.get_providers()[0]
         self._inputs = [argument.name for argument in session.get_inputs()]
         self._outputs = [argument.name for argument in session.get_outputs()]
 
@@ -111,7 +145,7 @@ class Graph:
         return list(binding.get_outputs())
 
 
-def _import_onnxruntime() -> Any:
+def import_onnxruntime() -> Any:
     """It is slow to import, so `check` and `race` do without it."""
     # It reports usage to Microsoft unless this is set while it loads. The host's own choice stands.
     silenced = "onnxruntime" not in sys.modules and _TELEMETRY not in os.environ
@@ -130,22 +164,3 @@ def _import_onnxruntime() -> Any:
         if silenced:
             os.environ.pop(_TELEMETRY, None)
     return onnxruntime
-
-
-def _installed(distribution: str) -> bool:
-    try:
-        importlib.metadata.distribution(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return True
-
-
-def _has_gpu() -> bool:
-    """Ask the driver first: without a card, onnxruntime loads gigabytes of libraries and prints errors."""
-
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int(0)
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from flowodds.digest import digest
 from flowodds.features.text import TOKENIZER_FILE, Floats, WordCache, well_formed
+from flowodds.inference.cache import Cache
 from flowodds.inference.device import Device
 
-_TOKENS_PER_BATCH = 2048
+_CACHED_TEXTS = 16_384
 
 
 class TransformerEncoder:
@@ -30,12 +32,28 @@ class TransformerEncoder:
         self._tokenizer.enable_truncation(settings["max_tokens"])
         self._padding = settings["padding_token"]
         self._graph = device.load(folder / self.GRAPH_FILE)
+        self._tokens_per_run = device.sizes.tokens
+        self._cache: Cache[Floats] = Cache(_CACHED_TEXTS)
 
     def save(self, folder: Path) -> None:
         for name in (self.GRAPH_FILE, self.SETTINGS_FILE, TOKENIZER_FILE):
             shutil.copyfile(self._folder / name, folder / name)
 
     def encode(self, texts: Sequence[str]) -> Floats:
+        """The candidates of one search share most of their texts, so recent ones are not run again."""
+        vectors = np.zeros((len(texts), self.dimension), np.float32)
+        keys, new = [digest(text) for text in texts], []
+        for row, key in enumerate(keys):
+            if (vector := self._cache.get(key)) is None:
+                new.append(row)
+            else:
+                vectors[row] = vector
+        vectors[new] = self._run([texts[row] for row in new])
+        for row in new:
+            self._cache.put(keys[row], vectors[row].copy())
+        return vectors
+
+    def _run(self, texts: Sequence[str]) -> Floats:
         cleaned = (well_formed(text.lower() if self._lower_case else text).strip() for text in texts)
         tokens = [self._tokenizer.encode(text).ids or [self._padding] for text in cleaned]
         vectors = np.zeros((len(texts), self.dimension), np.float32)
@@ -43,7 +61,7 @@ class TransformerEncoder:
         start = 0
         while start < len(waiting):
             longest = len(tokens[waiting[start]])
-            batch = waiting[start : start + max(1, _TOKENS_PER_BATCH // longest)]
+            batch = waiting[start : start + max(1, self._tokens_per_run // longest)]
             ids = np.full((len(batch), longest), self._padding, np.int64)
             mask = np.zeros_like(ids)
             for row, index in enumerate(batch):
