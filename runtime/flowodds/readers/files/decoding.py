@@ -5,44 +5,34 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import math
 import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import IO, Any, TextIO
 
-from flowodds.errors import InputError
+from flowodds.errors import InputError, LimitError
+from flowodds.limits import LINE_TOO_LONG, MAX_LINE_CHARACTERS, require_modest_expansion
 from flowodds.readers.files.paths import STDIN, display_name
 
-_HEAD_BYTES = 512
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = (
-    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
-    (b"\xd0\xcf\x11\xe0", "an old Office document; save it as CSV"),
-    (b"%PDF-", "a PDF document"),
-    (b"PAR1\x15", "Parquet, which is read only from a file named *.parquet"),
-)
-_LONG_NON_ASCII_RUN = re.compile(rb"[\x80-\xff]{4}")
-_WINDOWS_FALLBACK = "flowodds.windows-1252"
+BLOCK = 1 << 16
 
-
-def _decode_as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Western text saved by Excel has accents here and there. Long runs mean some other code page."""
-    assert isinstance(error, UnicodeDecodeError)
-    if _LONG_NON_ASCII_RUN.search(error.object, max(error.start - 3, 0), error.start + 4):
-        raise error
-    return error.object[error.start : error.start + 1].decode("cp1252"), error.start + 1
-
-
-codecs.register_error(_WINDOWS_FALLBACK, _decode_as_windows_1252)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old Office document; save it as CSV",
+    b"%PDF-": "a PDF document",
+    b"PAR1\x15": "Parquet, which is read only from a file named *.parquet",
+    bytes(8): "binary data, not text",
+}
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+# Western text has accents here and there. A whole word of them is another code page, misread.
+_WORD_OF_ACCENTS = re.compile(rb"[\x80-\xff]{4}")
+_MID_CHARACTER = re.compile(rb"[\x80-\xbf]|.?[\xdc-\xdf]", re.DOTALL)
 
 
 @contextmanager
@@ -50,13 +40,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """Stream a file as text. Failures to decode it, however far in, become `InputError`."""
     name = display_name(path)
     try:
-        with ExitStack() as stack:
-            head, stream = _peek(sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb")))
-            if head.startswith(b"\x1f\x8b"):
-                head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
-            encoding = _detect_encoding(head, name)
-            errors = _WINDOWS_FALLBACK if encoding == "utf-8" else "strict"
-            yield io.TextIOWrapper(stream, encoding, errors)
+        with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
+            yield io.TextIOWrapper(BlockStream(_as_utf_8(_unpacked(file, name), name)), "utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{name}: cut short, or in an unknown encoding; save it as UTF-8") from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -66,44 +51,77 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def read_text(path: Path) -> str:
+    blocks: list[str] = []
     with open_text(path) as stream:
-        return stream.read()
+        while block := stream.read(BLOCK):
+            blocks.append(block + stream.readline(MAX_LINE_CHARACTERS + 1))
+            if len(blocks[-1].rstrip("\n")) - block.rfind("\n") - 1 > MAX_LINE_CHARACTERS:
+                line = sum(read.count("\n") for read in (*blocks[:-1], block)) + 1
+                raise LimitError(f"{display_name(path)}, line {line}: {LINE_TOO_LONG}")
+    return "".join(blocks)
 
 
-def _detect_encoding(head: bytes, name: str) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    for magic, kind in _NOT_TEXT:
-        if head.startswith(magic):
-            raise InputError(f"{name}: this is {kind}")
-    if b"\0" not in head:
-        return "utf-8"
-    # UTF-16 without a mark: the high byte of each ASCII character is zero.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if min(even, odd) * 8 > max(even, odd):
-        raise InputError(f"{name}: this is binary data, not text")
-    return "utf-8" if max(even, odd) * 8 < len(head) else "utf-16-be" if even > odd else "utf-16-le"
+class BlockStream(io.BytesIO):
+    """A file made of blocks, for libraries that want one. A read gives one whole block at most."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+
+    def read(self, size: Any = -1) -> bytes:
+        while not (data := super().read(size)) and size and (block := next(self._blocks, None)) is not None:
+            super().__init__(block)
+        return data
+
+    read1 = read
 
 
-class _Replayed(io.RawIOBase):
-    """Gives back bytes already read, because a pipe cannot seek."""
+def _unpacked(file: IO[bytes], name: str) -> Iterator[bytes]:
+    head, packed, unpacked = file.read(BLOCK), 0, 0
 
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self._head, self._rest = head, rest
+    def blocks() -> Iterator[bytes]:
+        nonlocal packed
+        for block in chain([head], iter(partial(file.read, BLOCK), b"")):
+            packed += len(block)
+            yield block
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._head:
-            data, self._head = self._head[: len(buffer)], self._head[len(buffer) :]
-        else:
-            data = self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+    if not head.startswith(b"\x1f\x8b"):
+        yield from blocks()
+        return
+    for block in iter(partial(gzip.GzipFile(fileobj=BlockStream(blocks())).read, BLOCK), b""):
+        unpacked += len(block)
+        require_modest_expansion(unpacked, packed, name)
+        yield block
 
 
-def _peek(stream: Any) -> tuple[bytes, BinaryIO]:
-    head = stream.read(_HEAD_BYTES)
-    return head, io.BufferedReader(_Replayed(head, stream), 1 << 16)
+def _as_utf_8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """ASCII says nothing of the encoding, and a file's first accent may come late."""
+    block = next(blocks, b"")
+    if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):
+        raise InputError(f"{name}: this is {kind}")
+    while block.isascii() and b"\0" not in block:
+        yield block
+        if not (block := next(blocks, b"")):
+            return
+    block += next(blocks, b"")
+    for text in codecs.iterdecode(chain([block], blocks), _encoding(_whole_characters(block))):
+        yield text.encode()
+
+
+def _whole_characters(block: bytes) -> bytes:
+    if len(block) < 2 * BLOCK:
+        return block
+    return block[
+        : next((at for at in range(len(block) - 4, 0, -4) if not _MID_CHARACTER.match(block, at)), None)
+    ]
+
+
+def _encoding(sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # Left to itself, the library takes a short Western file for Chinese, and gives up on dense mathematics.
+    usual = ["utf_16", "utf_32", *(_WIDE if sample.count(0) * 16 > len(sample) else _NARROW)]
+    matches = from_bytes(sample, steps=1, cp_isolation=usual, threshold=math.inf, preemptive_behaviour=False)
+    match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
+    if match is None or (match.encoding == "cp1252" and _WORD_OF_ACCENTS.search(sample)):
+        raise UnicodeError
+    return match.encoding

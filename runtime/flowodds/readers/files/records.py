@@ -9,8 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from flowodds.errors import InputError, MissingExtraError
-from flowodds.readers.files.decoding import open_text
+from flowodds import limits
+from flowodds.errors import InputError, LimitError, MissingExtraError
+from flowodds.readers.files.decoding import BLOCK, open_text
+from flowodds.readers.files.json_stream import CUT_SHORT, Keys, Read, iter_values
 from flowodds.readers.files.paths import STDIN, display_name, file_type
 
 Record = tuple[str, Any]
@@ -21,8 +23,9 @@ JSON_TYPES = (".json", ".jsonl", ".ndjson")
 RECORD_TYPES = (*JSON_TYPES, ".parquet")
 
 _WRAPPERS = ("workflows", "candidates", "tasks", "questions", "problems", "examples", "data", "rows")
-_BLOCK_CHARACTERS = 1 << 16
-_SPACE = re.compile(r"[\s\ufeff]*")
+_SURELY_WRAPPED = 5000
+_BLANK = " \t\n\x0b\x0c\xa0\ufeff\x1a"
+_STRING_OR_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(,)', re.DOTALL)
 _PYTHON_SOURCE = re.compile(r"(?:async def|def|class|import|from) ")
 _DECODER = json.JSONDecoder(strict=False)
 _PARQUET_BATCH_ROWS = 256
@@ -47,27 +50,95 @@ def iter_records(path: Path, on_refused: OnRefused = refuse) -> Generator[Record
 
 
 def json_records(stream: TextIO, name: str, on_refused: OnRefused = refuse) -> Iterator[Record]:
-    head = stream.read(_BLOCK_CHARACTERS)
+    head = stream.read(BLOCK)
     if head.lstrip().startswith("["):
-        yield from _JsonStream(head, stream, name).array()
+        yield from _document_records(_resumed(head, stream), name)
         return
-    head += stream.readline()
-    lines = head.split("\n")
-    filled = [line for line in lines if line.strip()]
+    head += stream.readline(limits.MAX_LINE_CHARACTERS + 1)
+    filled = [line for line in head.split("\n") if line and not line.isspace()]
     if not filled:
         raise InputError(f"{name}: the file is empty")
     if name == display_name(STDIN) and _PYTHON_SOURCE.match(filled[0]):
         raise InputError(f"{name}: this is Python, and only JSON is read here; give the file's path instead")
     if not _is_json_lines(filled):
-        records = _JsonStream(head, stream, name).values()
-    else:
-        records = _json_lines(chain(head.removesuffix("\n").split("\n"), stream), name, on_refused)
-    for place, value in records:
-        wrapped = _unwrap(value)
-        if wrapped is None:
-            yield place, value
+        del filled
+        yield from _document_records(_resumed(head, stream), name)
+        return
+    for number, line in _lines(head, stream):
+        try:
+            value = decode_json(line.strip().strip("\ufeff\x1a"), most_characters=limits.MAX_LINE_CHARACTERS)
+        except InputError as error:
+            on_refused(located(f"{name}, line {number}", error))
         else:
-            yield from ((f"{name}, entry {number}", item) for number, item in enumerate(wrapped, 1))
+            yield from _unwrapped(value, f"{name}, line {number}", name)
+
+
+def decode_json(text: str, *, most_characters: int = limits.MAX_RECORD_BYTES) -> Any:
+    """One value from a text that is in memory already. Errors name no place."""
+    if len(text) > most_characters:
+        raise LimitError(limits.LINE_TOO_LONG)
+    try:
+        if len(text) > limits.MAX_RECORD_VALUES and text.count(",") > limits.MAX_RECORD_VALUES:
+            _count_values(text)
+        value = _DECODER.decode(text)
+    except RecursionError:
+        raise LimitError(limits.NESTED_TOO_DEEPLY) from None
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Unterminated") or not text[error.pos :].strip():
+            raise InputError(CUT_SHORT) from None
+        near = text[error.pos : error.pos + 20]
+        raise InputError(f"not valid JSON ({error.msg.lower()}, at {near!r})") from None
+    except LimitError:
+        raise
+    except ValueError:
+        raise InputError("the JSON holds a number that is too long") from None
+    if text.count("[") + text.count("{") > limits.MAX_NESTING and _is_too_deep(value):
+        raise LimitError(limits.NESTED_TOO_DEEPLY)
+    return value
+
+
+def _count_values(text: str) -> None:
+    """A text of many commas may be a long string, or take gigabytes as values."""
+    count = 0
+    for match in _STRING_OR_COMMA.finditer(text):
+        if match.lastindex and (count := count + 1) > limits.MAX_RECORD_VALUES:
+            raise LimitError(limits.TOO_MANY_VALUES)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.MAX_NESTING):
+        items = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
+        if not (level := [item for item in items if type(item) in (dict, list)]):
+            return False
+    return True
+
+
+def _resumed(head: str, stream: TextIO) -> Read:
+    """Reads what was looked at already and then the rest, because a pipe cannot seek."""
+    position = 0
+
+    def read(size: int) -> str:
+        nonlocal position
+        position += size
+        return head[position - size : position] or stream.read(size)
+
+    return read
+
+
+def _lines(block: str, stream: TextIO) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers. Of an overlong line, only enough to tell that it is."""
+    number = 1
+    while block:
+        if not block.isspace():
+            lines = enumerate(block.split("\n"), number)
+            yield from ((at, line) for at, line in lines if line.strip(_BLANK))
+        number += block.count("\n")
+        if not block.endswith("\n"):
+            number += 1
+            while block and not block.endswith("\n"):
+                block = stream.readline(BLOCK)
+        block = stream.read(BLOCK) + stream.readline(limits.MAX_LINE_CHARACTERS + 1)
 
 
 def _is_json_lines(lines: list[str]) -> bool:
@@ -75,13 +146,45 @@ def _is_json_lines(lines: list[str]) -> bool:
 
     def is_whole(line: str) -> bool:
         try:
-            _DECODER.decode(line)
-        except (ValueError, RecursionError):
+            decode_json(line, most_characters=limits.MAX_LINE_CHARACTERS)
+        except InputError:
             return False
         return True
 
     opens_document = lines[0].rstrip().endswith(("{", "[", ",", ":"))
     return is_whole(lines[0]) or (not opens_document and len(lines) > 1 and is_whole(lines[1]))
+
+
+def _holds_records(keys: Keys) -> bool:
+    return not keys or (len(keys) == 1 and str(keys[0]).lower() in _WRAPPERS)
+
+
+def _document_records(read: Read, name: str) -> Iterator[Record]:
+    """A short list under a wrapper's key waits for the rest of its object, which may be a record itself."""
+    waiting: list[tuple[str, Any]] = []
+    entries = documents = 0
+    for keys, value in iter_values(read, name, _holds_records):
+        if keys is None:
+            documents += 1
+            for key, item in waiting:
+                value[key].append(item)
+            place = name if documents == 1 else f"{name}, value {documents}"
+            yield from () if entries else _unwrapped(value, place, name)
+            waiting, entries = [], 0
+        elif keys and not entries and len(waiting) < _SURELY_WRAPPED:
+            waiting.append((str(keys[0]), value))
+        else:
+            for item in (*(item for _, item in waiting), value):
+                entries += 1
+                yield f"{name}, entry {entries}", item
+            waiting = []
+
+
+def _unwrapped(value: Any, place: str, name: str) -> Iterator[Record]:
+    if (wrapped := _unwrap(value)) is None:
+        yield place, value
+    else:
+        yield from ((f"{name}, entry {number}", item) for number, item in enumerate(wrapped, 1))
 
 
 def _unwrap(value: Any) -> list[Any] | None:
@@ -95,92 +198,6 @@ def _unwrap(value: Any) -> list[Any] | None:
         map(str.lower, value)
     )
     return None if is_record else value[lists[0]]
-
-
-def _json_lines(lines: Iterator[str], name: str, on_refused: OnRefused) -> Iterator[Record]:
-    for number, line in enumerate(lines, 1):
-        text = line.strip().strip("\ufeff\x1a")
-        if not text:
-            continue
-        try:
-            value = _DECODER.decode(text)
-        except (ValueError, RecursionError) as error:
-            on_refused(InputError(f"{name}, line {number}: {_describe(error)}"))
-        else:
-            yield f"{name}, line {number}", value
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply"
-    if not isinstance(error, json.JSONDecodeError):
-        return "the JSON holds a number that is too long"
-    if error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
-        return "the JSON ends too early; is the file cut short?"
-    return f"not valid JSON ({error.msg.lower()}, at {error.doc[error.pos : error.pos + 20]!r})"
-
-
-class _JsonStream:
-    """Decodes one value at a time, holding little more than that value."""
-
-    def __init__(self, head: str, stream: TextIO, name: str) -> None:
-        self._text, self._stream, self._name = head, stream, name
-        self._position = 0
-        self._lines_dropped = 0
-
-    def values(self) -> Iterator[Record]:
-        while self._peek():
-            place = self._place(self._position)
-            yield place, self._value()
-
-    def array(self) -> Iterator[Record]:
-        self._peek()
-        self._position += 1
-        number = 0
-        while self._peek() != "]":
-            number += 1
-            yield f"{self._name}, entry {number}", self._value()
-            following = self._peek()
-            if following == ",":
-                self._position += 1
-            elif following not in ("]", ""):
-                raise InputError(f"{self._place(self._position)}: not valid JSON (expected ',' or ']')")
-        self._position += 1
-        if self._peek() not in ("", "\x1a"):
-            raise InputError(f"{self._place(self._position)}: not valid JSON (more follows the closing ']')")
-
-    def _peek(self) -> str:
-        while True:
-            space = _SPACE.match(self._text, self._position)
-            self._position = space.end() if space else self._position
-            if self._position < len(self._text) or not self._read_more():
-                return self._text[self._position : self._position + 1]
-
-    def _value(self) -> Any:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                may_continue = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                if not (may_continue and self._read_more()):
-                    raise InputError(f"{self._place(error.pos)}: {_describe(error)}") from None
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{self._place(self._position)}: {_describe(error)}") from None
-            else:
-                if end < len(self._text) or not self._read_more():
-                    self._position = end
-                    return value
-
-    def _read_more(self) -> bool:
-        more = self._stream.read(max(_BLOCK_CHARACTERS, len(self._text) - self._position))
-        if more:
-            self._lines_dropped += self._text.count("\n", 0, self._position)
-            self._text, self._position = self._text[self._position :] + more, 0
-        return bool(more)
-
-    def _place(self, position: int) -> str:
-        line = self._lines_dropped + self._text.count("\n", 0, position) + 1
-        return f"{self._name}, line {line}"
 
 
 def _parquet_rows(path: Path) -> Iterator[Record]:

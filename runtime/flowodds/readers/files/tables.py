@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from flowodds.errors import InputError
+from flowodds import limits
+from flowodds.errors import InputError, LimitError
+from flowodds.readers.files.decoding import BLOCK
 from flowodds.readers.files.fields import FieldNames
 
 Row = tuple[int, list[str]]
@@ -62,9 +64,10 @@ def split_rows(text: str, name: str, delimiter: str) -> Iterator[Row]:
     # The limit belongs to the whole process, so it is only ever raised.
     if len(text) > csv.field_size_limit():
         csv.field_size_limit(_MAX_CELL_CHARACTERS)
-    quoted = delimiter != "\t" or _quotes_are_well_formed(text)
+    quoted = delimiter != "\t" or _quotes_are_well_formed(text, name)
+    lines = _Lines(text, name, delimiter)
     reader = csv.reader(
-        io.StringIO(text),
+        lines,
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -75,17 +78,44 @@ def split_rows(text: str, name: str, delimiter: str) -> Iterator[Row]:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield line, cells
-            line = reader.line_num + 1
+            line = lines.start_row(reader.line_num + 1)
     except csv.Error as error:
         cause = "a quoted cell never ends; is the file cut short?" if "end of data" in str(error) else error
         raise InputError(f"{name}, line {line}: {cause}") from None
 
 
-def _quotes_are_well_formed(text: str) -> bool:
+class _Lines:
+    """The lines of a text, without a second copy of it, refusing a row before it has taken the memory."""
+
+    def __init__(self, text: str, name: str, delimiter: str) -> None:
+        self._text, self._name, self._delimiter = text, name, delimiter
+        self.start_row(1)
+
+    def start_row(self, line: int) -> int:
+        self._line, self._characters, self._cells = line, 0, 0
+        return line
+
+    def __iter__(self) -> Iterator[str]:
+        start = 0
+        while start < len(self._text):
+            end = self._text.find("\n", start + BLOCK) + 1 or len(self._text)
+            block, start = self._text[start:end], end
+            self._characters += len(block)
+            self._cells += block.count(self._delimiter)
+            if self._characters > limits.MAX_RECORD_BYTES or self._cells > limits.MAX_RECORD_VALUES:
+                is_long = self._characters > limits.MAX_RECORD_BYTES
+                cause = limits.RECORD_TOO_LARGE if is_long else limits.TOO_MANY_VALUES
+                raise LimitError(f"{self._name}, from line {self._line}: {cause}")
+            yield from io.StringIO(block)
+
+
+def _quotes_are_well_formed(text: str, name: str) -> bool:
     """Spreadsheets quote TSV cells; scripts usually write quotation marks as ordinary text."""
+    lines = _Lines(text, name, "\t")
+    reader = csv.reader(lines, delimiter="\t", strict=True)
     try:
-        for _ in csv.reader(io.StringIO(text), delimiter="\t", strict=True):
-            pass
+        for _ in reader if '"' in text else ():
+            lines.start_row(reader.line_num + 1)
     except csv.Error:
         return False
     return True

@@ -1,0 +1,204 @@
+"""JSON documents of any size, parsed by ijson, one item of their long lists at a time."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from flowodds import limits
+from flowodds.errors import InputError, LimitError
+from flowodds.readers.files.decoding import BLOCK
+
+Keys = tuple[str | None, ...]
+"""The way from the top of a document to a value. None stands for an item of a list."""
+Read = Callable[[int], str]
+
+CUT_SHORT = "the JSON ends too early; is the file cut short?"
+
+_DEEPEST_WATCHED = 3
+_OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
+_CONTROLS = bytes(range(32))
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_LAX = rb"NaN|-?Infinity|,(?=\s*\])|\xef\xbb\xbf|\x1a"
+_TRAILING_COMMA = re.compile(rb",\s*\]")
+_STRING_OR_LAX = re.compile(rb'"(?:[^"\\]++|\\.)*+"|' + _LAX, re.DOTALL)
+
+
+def iter_values(
+    read: Read, name: str, is_streamed: Callable[[Keys], bool], skipped: Collection[Keys] = ()
+) -> Iterator[tuple[Keys | None, Any]]:
+    """Each item of the lists that `is_streamed` accepts, under its list's keys; then the rest, under None.
+
+    Lists and objects at the `skipped` keys become None, and count against no limit but that of nesting.
+    A streamed list at the top leaves nothing. Any other document may be followed by more.
+    """
+    feed = _Feed(read, name)
+    events = feed.events()
+    containers: list[Any] = []
+    keys: list[str | None] = []
+    streamed_depth, count = -1, 0
+    for event, value in events:
+        if event == "map_key":
+            keys[-1] = value
+            continue
+        if event in _OPENING:
+            is_watched = len(keys) <= _DEEPEST_WATCHED
+            if not (is_watched and tuple(keys) in skipped):
+                if is_watched and event == "start_array" and streamed_depth < 0 and is_streamed(tuple(keys)):
+                    streamed_depth = len(keys) + 1
+                containers.append({} if event == "start_map" else [])
+                keys.append(None)
+                if len(keys) > limits.MAX_NESTING:
+                    raise feed.past(limits.NESTED_TOO_DEEPLY)
+                continue
+            feed.skip(events, len(keys))
+        elif event in _CLOSING:
+            if streamed_depth == len(keys) == 1:
+                return _require_end(events, name)
+            streamed_depth = -1 if streamed_depth == len(keys) else streamed_depth
+            value = containers.pop()
+            keys.pop()
+        elif type(value) is Decimal:
+            value = float(value)
+        if not keys or len(keys) == streamed_depth:
+            yield tuple(keys[:-1]) if keys else None, value
+            count = feed.held = 0
+        elif (count := count + 1) > limits.MAX_RECORD_VALUES:
+            raise feed.past(limits.TOO_MANY_VALUES)
+        elif keys[-1] is None:
+            containers[-1].append(value)
+        else:
+            containers[-1][keys[-1]] = value
+
+
+def _require_end(events: Iterator[tuple[str, Any]], name: str) -> None:
+    with suppress(InputError):
+        if next(events, None) is None:
+            return
+    raise InputError(f"{name}: not valid JSON (more follows the closing ']')")
+
+
+def outline(read: Read, most_values: int) -> set[str]:
+    """The upper keys of the object that a text starts with, as in "results.stats", as far as it is read."""
+    found: set[str] = set()
+    keys: list[str] = []
+    try:
+        for _, (event, value) in zip(range(most_values), _Feed(read, "").events(), strict=False):
+            if event == "start_map" or (keys and event == "start_array"):
+                keys.append("*")
+            elif event == "map_key" and len(keys) <= _DEEPEST_WATCHED:
+                keys[-1] = value
+                found.add(".".join(keys))
+            elif event in _CLOSING:
+                keys.pop()
+            if not keys:
+                break
+    except InputError:
+        pass  # Whoever reads the file reports the damage.
+    return found
+
+
+class _Feed:
+    """Gives ijson a text in pieces that end outside strings, so that each can be measured and mended.
+
+    Attributes:
+        held: the bytes read since the last record was given away.
+    """
+
+    def __init__(self, read: Read, name: str) -> None:
+        self._read, self._name = read, name
+        self._line, self._is_skipping, self.held = 1, False, 0
+
+    def events(self) -> Iterator[tuple[str, Any]]:
+        import ijson
+
+        parsed = ijson.sendable_list()
+        parser = ijson.basic_parse_coro(parsed, multiple_values=True)
+        for piece in self._pieces():
+            try:
+                parser.send(piece)
+            except (ijson.JSONError, ValueError, ArithmeticError) as error:
+                yield from parsed
+                raise self._describe(error, piece) from None
+            yield from parsed
+            parsed.clear()
+            self._line += piece.count(b"\n")
+        try:
+            parser.close()
+        except (ijson.JSONError, ValueError, ArithmeticError):
+            raise InputError(f"{self._name}, line {self._line}: {CUT_SHORT}") from None
+        yield from parsed
+
+    def skip(self, events: Iterator[tuple[str, Any]], depth: int) -> None:
+        """Pass over the list or object that has just begun at that depth."""
+        level, self._is_skipping = depth + 1, True
+        for event, _ in events:
+            if event in _OPENING:
+                if (level := level + 1) > limits.MAX_NESTING:
+                    raise self.past(limits.NESTED_TOO_DEEPLY)
+            elif event in _CLOSING and (level := level - 1) == depth:
+                break
+        self._is_skipping = False
+
+    def past(self, limit: str) -> LimitError:
+        return LimitError(f"{self._name}, from line {self._line}: {limit}")
+
+    def _pieces(self) -> Iterator[bytes]:
+        rest = b""
+        while more := self._read(min(max(BLOCK, len(rest)), limits.MAX_RECORD_BYTES // 8)).encode():
+            if self.held + len(rest) + len(more) > limits.MAX_RECORD_BYTES + BLOCK:
+                raise self.past(limits.RECORD_TOO_LARGE)
+            text = rest + more
+            masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+            in_string = masked.count(b'"') % 2
+            end = masked.rfind(b'"') if in_string else max(map(masked.rfind, b'"[]{}')) + 1
+            rest = text[end:]
+            self.held += 0 if self._is_skipping else end
+            if end:
+                yield from self._measured(text[:end], masked[:end])
+        if rest:
+            yield from self._measured(rest, rest)
+
+    def _measured(self, piece: bytes, masked: bytes) -> Iterator[bytes]:
+        # ijson parses all that it is given before any of it can be counted.
+        if len(masked) > limits.MAX_RECORD_VALUES and masked.count(b'"') > limits.MAX_RECORD_VALUES * 4:
+            raise self.past(limits.TOO_MANY_VALUES)
+        parts = masked.split(b'"')
+        between, within = b'"'.join(parts[::2]), b"".join(parts[1::2])
+        if len(between) > limits.MAX_RECORD_VALUES < sum(map(between.count, b",[")):
+            raise self.past(limits.TOO_MANY_VALUES)
+        is_lax = (
+            any(letter in between for letter in b"NI\xef\x1a")
+            or _TRAILING_COMMA.search(between)
+            or _SURROGATE.search(within)
+            or len(within.translate(None, _CONTROLS)) < len(within)
+        )
+        yield _STRING_OR_LAX.sub(_strict, piece) if is_lax else piece
+
+    def _describe(self, error: Exception, piece: bytes) -> InputError:
+        """The parser names no line, but it quotes the text on both sides of the fault."""
+        message = error.args[0] if isinstance(error.args[0], bytes) else str(error).encode()
+        cause, quoted, *_ = [*message.split(b"\n"), b""]
+        start = piece.replace(b"\n", b" ").find(quoted.strip()) if quoted.strip() else -1
+        fault = start + len(quoted[:40].lstrip()) if start >= 0 else 0
+        line = self._line + piece.count(b"\n", 0, fault)
+        cause_text = cause.decode(errors="replace").rpartition("error: ")[2].rstrip(".")
+        near = " ".join(quoted.decode(errors="replace").split())
+        return InputError(f"{self._name}, line {line}: not valid JSON ({cause_text}, near {near!r})")
+
+
+def _strict(match: re.Match[bytes]) -> bytes:
+    """What Python writes (NaN, half a surrogate pair) or people type (a tab in a string), as strict JSON."""
+    text = match[0]
+    if not text.startswith(b'"'):
+        return b"null" if text.endswith((b"N", b"y")) else b" "
+    if not _SURROGATE.search(text) and len(text.translate(None, _CONTROLS)) == len(text):
+        return text
+    try:
+        return json.dumps(json.loads(text, strict=False), ensure_ascii=False).encode("utf-8", "replace")
+    except ValueError:
+        return text
