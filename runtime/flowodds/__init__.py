@@ -2,7 +2,7 @@
 
 from flowodds.checks import check
 from flowodds.outcome import Outcome
-from flowodds.racing import CandidateCrash, Race, race
+from flowodds.racing import CandidateCrash, Race, compare, race
 from flowodds.readers import load, load_tasks
 from flowodds.scorer import Scorer
 from flowodds.task import Task
@@ -16,6 +16,7 @@ __all__ = [
     "Task",
     "Workflow",
     "check",
+    "compare",
     "load",
     "load_tasks",
     "race",

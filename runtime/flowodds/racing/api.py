@@ -118,6 +118,12 @@ class Race(AskTell):
             wins = probability > 0.5 and ours.measurements > 0
             return Verdict(wins, probability, ours, theirs, self.spent - before, self._reason)
 
+    def _finish(self, evaluate: Evaluate, workers: int) -> None:
+        self._drive(evaluate, self._goal(None, None), workers, None)
+        # Under a smaller budget than before, what was paid for still counts.
+        while self._recall():
+            pass
+
     def _is_measured(self, candidate: int) -> bool:
         return bool(self._standings.belief.measurements[candidate])
 
@@ -211,10 +217,7 @@ def race(
     ) as contest:
         if not contest.candidates:
             raise InputError("a race needs at least one workflow")
-        contest._drive(evaluate, contest._goal(None, None), workers, None)
-        # Under a smaller budget than before, what was paid for still counts.
-        while contest._recall():
-            pass
+        contest._finish(evaluate, workers)
         result, cause = contest.result(), contest._standings.outages.cause
     if result.evaluations and not any(estimate.measurements for estimate in result.estimates):
         if cause is None:

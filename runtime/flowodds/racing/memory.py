@@ -111,6 +111,16 @@ class Memory:
         for message in messages:
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
+    def from_other_runs(self, candidate: int) -> list[tuple[int, Reading]]:
+        """The candidate's outcomes under other run names, each with its task's index."""
+        key, tasks = self.candidates.keys[candidate], self.tasks.indexes
+        return [
+            (tasks[entry.task], Reading(entry.score, entry.expense, entry.seconds))
+            for entry in self._open().entries()
+            if entry.run != self._run and entry.candidate == key and entry.task in tasks
+            if entry.score is not None
+        ]
+
     def peek(self) -> tuple[int, int, Entry] | None:
         while self._backlog:
             entry = self._backlog[0]

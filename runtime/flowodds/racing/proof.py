@@ -3,9 +3,6 @@
 The tasks are put in a random order before any outcome is looked at, and that order is gone through again for
 each repeat. Two candidates are compared on its longest start that both have run. So it does not matter which
 other outcomes there are, why they were chosen, or which came back first.
-
-The comparison is a bet on each paired difference (Waudby-Smith and Ramdas, arXiv 2010.09686). If the claim is
-false the bets are at best fair, and the chance that they ever multiply the stake by `1 / risk` is `risk`.
 """
 
 from __future__ import annotations
@@ -14,11 +11,9 @@ import math
 
 import numpy as np
 
+from flowodds.racing.betting import log_gains
 from flowodds.racing.model.cells import Cells
 from flowodds.racing.outages import OutageWatch
-
-# The stake is split between these shares. Bold ones pay on a wide or steady lead, timid ones on a slim one.
-_BETS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None]
 
 
 class Proof:
@@ -44,7 +39,7 @@ class Proof:
             return kept
         if fixed and complete:
             return float(gaps.mean() <= margin + 1e-12)
-        wealth = np.log1p(_BETS * ((gaps - margin) / max(1 + margin, 1e-9))).cumsum(axis=1)
+        wealth = log_gains(gaps, margin).cumsum(axis=1)
         peak = wealth.max()
         return min(kept, math.exp(-max(peak + math.log(np.exp(wealth - peak).mean(axis=0).max()), 0)))
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from flowodds.errors import FlowoddsError
 
 StopReason = Literal["budget", "confident", "exhausted", "outage", "running"]
+GateVerdict = Literal["pass", "fail", "undecided"]
 Preference = Literal["best", "cheapest"]
 Status = Literal["racing", "broken", "set aside"]
 
@@ -105,3 +106,56 @@ class Verdict:
     incumbent: Estimate
     spent: float
     reason: StopReason
+
+
+class Side(NamedTuple):
+    """Plain means over a comparison's pairs, or None where no outcome stated one."""
+
+    mean: float | None
+    cost: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """The answer to "is this change safe?". All of it is measured.
+
+    Attributes:
+        verdict: "pass" once `low > -margin`, and otherwise "fail" once `high < 0`.
+        difference: the candidate's mean score less the baseline's, over `pairs`. NaN if there are none.
+        low, high: bounds on that difference over all the tasks. Each holds at `confidence`.
+        reused: how many recorded outcomes stood in for evaluations.
+        needed: how many more evaluations would give a verdict if the outcomes go on as they have, or None
+            if they point to neither.
+    """
+
+    verdict: GateVerdict
+    difference: float
+    low: float
+    high: float
+    spent: float
+    evaluations: int
+    pairs: int
+    reused: int
+    outages: int
+    needed: int | None
+    reason: StopReason
+    margin: float
+    confidence: float
+    candidate: Side
+    baseline: Side
+    cause: BaseException | None = None
+
+    def __str__(self) -> str:
+        if not self.pairs:
+            return f"{self.verdict}: no task has a score for both, after {self.evaluations:,} evaluations."
+        text = (
+            f"{self.verdict}: the candidate scores {100 * self.difference:+.1f} points against the baseline "
+            f"({100 * self.low:+.1f} to {100 * self.high:+.1f}, with a margin of {100 * self.margin:g}), "
+            f"on {self.pairs:,} pairs and {self.evaluations:,} evaluations."
+        )
+        if self.outages:
+            text += f" {self.outages:,} of those were outages, which widen the bounds."
+        if self.reason == "outage":
+            return f"{text} Outages stopped it: {self.cause!r}"
+        return f"{text} About {self.needed:,} more would probably settle it." if self.needed else text

@@ -1,0 +1,106 @@
+"""The paired outcomes of a comparison, weighed in an order that was drawn before any was seen."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import fmean
+
+import numpy as np
+
+from flowodds.racing.betting import Wager
+from flowodds.racing.reading import Reading
+from flowodds.racing.records import GateVerdict, Side
+
+CANDIDATE, BASELINE = SIDES = 0, 1
+
+
+class Pairs:
+    """The tasks are gone through in `order`, again and again. A *slot* is one task in one such pass.
+
+    A pair is weighed only after all those before it, so that fast outcomes count no sooner than slow ones.
+
+    Outages may hide bad scores, so a pass must hold twice: with an outcome that never came counted against
+    the candidate, and with every outage scored as a failure, whatever its retry gave.
+
+    Attributes:
+        weighed: how many slots the verdict rests on.
+    """
+
+    def __init__(
+        self, order: np.ndarray, offsets: np.ndarray, margin: float, risk: float, fixed: bool
+    ) -> None:
+        self._order: list[int] = order.tolist()
+        self.slots = len(order) if fixed else math.inf
+        self._retried = Wager(-margin, risk, offsets, fixed=fixed)
+        self._first_try = Wager(-margin, risk, offsets, fixed=fixed)
+        self._worse = Wager(0, risk, -offsets, fixed=fixed)
+        self._readings: defaultdict[tuple[int, int], list[Reading]] = defaultdict(list)
+        self._stumbles: set[tuple[int, int, int]] = set()
+        self._complete: list[tuple[Reading, Reading]] = []
+        self.weighed = 0
+        self.verdict: GateVerdict = "undecided"
+
+    def __len__(self) -> int:
+        return len(self._complete)
+
+    def place(self, slot: int) -> tuple[int, int]:
+        """A slot's task, and how many passes came before."""
+        return self._order[slot % len(self._order)], slot // len(self._order)
+
+    def count(self, side: int, task: int) -> int:
+        return len(self._readings.get((side, task), ()))
+
+    def is_failing(self, side: int, task: int) -> bool:
+        return (side, task, self.count(side, task)) in self._stumbles
+
+    def note(self, side: int, task: int, reading: Reading) -> None:
+        if reading.score is None:
+            self._stumbles.add((side, task, self.count(side, task)))
+        else:
+            self._readings[side, task].append(reading)
+
+    def weigh(self, is_lost: Callable[[int, int], bool]) -> None:
+        """Go on until there is a verdict, or an outcome must be waited for."""
+        while self.verdict == "undecided" and self.weighed < self.slots:
+            task, repeat = self.place(self.weighed)
+            ours, theirs = found = [self._reading(side, task, repeat) for side in SIDES]
+            if any(one is None and not is_lost(side, task) for side, one in zip(SIDES, found, strict=True)):
+                return
+            first = [
+                0 if (side, task, repeat) in self._stumbles else _score(found[side], 0) for side in SIDES
+            ]
+            self._retried.add(task, _score(ours, 0) - _score(theirs, 1))
+            self._first_try.add(task, first[CANDIDATE] - first[BASELINE])
+            self._worse.add(task, _score(theirs, 0) - _score(ours, 1))
+            if ours and theirs:
+                self._complete.append((ours, theirs))
+            self.weighed += 1
+            if self._retried.is_won and self._first_try.is_won:
+                self.verdict = "pass"
+            elif self._worse.is_won:
+                self.verdict = "fail"
+
+    def bounds(self) -> tuple[float, float]:
+        return min(self._retried.bound(), self._first_try.bound()), 0 - self._worse.bound()
+
+    def to_settle(self) -> float:
+        """How many more pairs would give either verdict, if the outcomes go on as they have."""
+        to_pass = max(self._retried.pairs_to_win(), self._first_try.pairs_to_win())
+        return min(to_pass, self._worse.pairs_to_win())
+
+    def side(self, side: int) -> Side:
+        def mean(values: list[float | None]) -> float | None:
+            stated = [value for value in values if value is not None]
+            return fmean(stated) if stated else None
+
+        own = [pair[side] for pair in self._complete]
+        return Side(*(mean([getattr(one, name) for one in own]) for name in ("score", "cost", "seconds")))
+
+    def _reading(self, side: int, task: int, repeat: int) -> Reading | None:
+        return self._readings[side, task][repeat] if repeat < self.count(side, task) else None
+
+
+def _score(reading: Reading | None, otherwise: float) -> float:
+    return otherwise if reading is None or reading.score is None else reading.score

@@ -1,0 +1,217 @@
+import asyncio
+import random
+
+import numpy as np
+import pytest
+
+from flowodds import Outcome, Task, Workflow, compare
+from flowodds.dataset import Dataset, Run
+from flowodds.dataset import Outcome as Row
+from flowodds.errors import InputError
+from flowodds.racing import Comparison, OutageError
+from flowodds.racing.betting import Wager
+from flowodds.racing.known import match_known
+from flowodds.testing import assert_no_regression
+
+TASKS = list(range(200))
+
+
+def coin(seed=0):
+    """A candidate is its own chance of success."""
+    rng = random.Random(seed)
+    return lambda chance, task: float(rng.random() < chance)
+
+
+def counted(evaluate, calls):
+    return lambda candidate, task: calls.append((candidate, task)) or evaluate(candidate, task)
+
+
+def test_the_verdict_follows_the_bounds():
+    better, worse, equal = (compare(chance, 0.6, TASKS, coin(), budget=300) for chance in (0.9, 0.3, 0.601))
+    assert (better.verdict, worse.verdict, equal.verdict) == ("pass", "fail", "undecided")
+    assert -0.02 < better.low < better.difference < better.high
+    assert worse.low < worse.difference < worse.high < 0
+    assert equal.low <= -0.02 and equal.high >= 0
+    assert better.spent == 2 * better.pairs < 200 and equal.spent == 300
+    assert (better.reason, equal.reason) == ("confident", "budget")
+
+
+@pytest.mark.parametrize("size", [3, 40])
+@pytest.mark.parametrize("misleading", [False, True])
+def test_a_wager_on_a_true_null_is_rarely_won(size, misleading):
+    rng, won = np.random.default_rng(0), 0
+    means = np.linspace(-0.5, 0.5, size)
+    for _ in range(100):
+        wager, order = Wager(0, 0.1, -means * misleading), rng.permutation(size)
+        for task in np.resize(order, 60):
+            wager.add(task, 1.0 if rng.random() < (1 + means[task]) / 2 else -1.0)
+            if wager.is_won:
+                won += 1
+                break
+    assert won <= 10
+
+
+def test_fixed_outcomes_are_settled_by_one_pass():
+    def evaluate(broken, task):
+        return float(task not in broken)
+
+    gate = compare((3, 17), (), range(50), evaluate, budget=1000, fixed=True)
+    assert gate.verdict == "fail" and gate.spent <= 100
+    assert compare((3,), (), range(50), evaluate, budget=1000, fixed=True).verdict == "fail"
+    assert compare((3,), (4,), range(50), evaluate, budget=1000, fixed=True).verdict == "pass"
+    tie = compare((3,), (4,), range(50), evaluate, budget=1000, fixed=True, margin=0)
+    assert (tie.verdict, tie.reason, tie.needed) == ("undecided", "exhausted", None)
+    assert (tie.low, tie.high) == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_a_scorer_that_knows_the_tasks_shortens_it():
+    def evaluate(side, task):
+        return 0.5 + (0.05 + 0.4 * (-1) ** task if side == "new" else 0)
+
+    class Knowing:
+        def score(self, candidates, tasks):
+            return [[evaluate(side, task) for task in tasks] for side in candidates]
+
+    plain, guided = (
+        [compare("new", "old", TASKS, evaluate, budget=2000, scorer=scorer, seed=seed) for seed in range(4)]
+        for scorer in (None, Knowing())
+    )
+    assert {gate.verdict for gate in plain + guided} == {"pass"}
+    assert max(gate.spent for gate in guided) < np.mean([gate.spent for gate in plain])
+
+
+def test_undecided_says_about_how_many_more_would_settle_it():
+    def evaluate(side, task):
+        return 0.7
+
+    short = compare("new", "old", TASKS, evaluate, budget=100)
+    whole = compare("new", "old", TASKS, evaluate, budget=5000)
+    assert (short.verdict, whole.verdict) == ("undecided", "pass")
+    assert whole.spent - 100 <= short.needed <= 1.3 * (whole.spent - 100)
+    assert f"{short.needed} more" in str(short)
+
+
+def test_recorded_outcomes_halve_the_bill_and_are_used_once():
+    def evaluate(side, task):
+        return float(side == "old" or task % 4 > 0)
+
+    calls, known = [], [("old", task, 1) for task in TASKS] + [("new", task, 1) for task in TASKS]
+    gate = compare("new", "old", TASKS, counted(evaluate, calls), budget=400, known=known)
+    assert gate.verdict == "fail" and {side for side, _ in calls} == {"new"}
+    assert 2 * gate.spent == compare("new", "old", TASKS, evaluate, budget=400).spent == 2 * gate.reused
+
+    calls.clear()
+    compare("new", "old", [0, 1], counted(lambda *_: 1, calls), budget=10, known=known)
+    assert [side for side, _ in calls].count("old") == 4
+
+
+def test_a_journal_resumes_and_shares_the_baseline(tmp_path):
+    def evaluate(side, task):
+        return Outcome(float(side == "old" or task % 4 > 0), cost=0.5, seconds=2)
+
+    def run(candidate, budget):
+        return compare(candidate, "old", TASKS, counted(evaluate, calls), budget=budget, journal=journal)
+
+    calls, journal = [], tmp_path / "gate.jsonl"
+    assert run("new", 10).verdict == "undecided"
+    gate = run("new", 400)
+    assert gate == compare("new", "old", TASKS, evaluate, budget=400) == run("new", 400)
+    assert len(calls) == len(set(calls)) == gate.spent and gate.baseline == (1, 0.5, 2)
+    calls.clear()
+    assert run("newer", 400).spent == gate.spent / 2
+    assert {side for side, _ in calls} == {"newer"}
+
+
+@pytest.mark.filterwarnings("ignore:outages stopped")
+@pytest.mark.parametrize("hider", ["by task", "by chance", "the baseline's successes"])
+def test_outages_cannot_buy_a_pass(hider):
+    def evaluate(side, task):
+        if hider == "the baseline's successes":
+            if side == "old" and task % 4 == 0:
+                raise ConnectionError
+            return float(task % 4 > 0)
+        if side == "new" and (task % 4 == 0 if hider == "by task" else rng.random() < 0.25):
+            raise ConnectionError
+        return 1.0
+
+    rng = random.Random(0)
+    gate = compare("new", "old", TASKS, evaluate, budget=1200, margin=0.1, backoff=0)
+    assert gate.verdict == "undecided" and gate.outages and gate.pairs > 100
+
+
+@pytest.mark.parametrize(("chance", "verdict"), [(0.85, "pass"), (0.35, "fail")])
+def test_a_flaky_service_only_delays_the_verdict(chance, verdict):
+    rng, play = random.Random(1), coin()
+
+    def evaluate(candidate, task):
+        return None if rng.random() < 0.15 else play(candidate, task)
+
+    assert compare(chance, 0.6, TASKS, evaluate, budget=1000, backoff=0).verdict == verdict
+
+
+@pytest.mark.parametrize("dead", [{"new"}, {"new", "old"}])
+@pytest.mark.parametrize("tasks", [TASKS, [0]])
+def test_a_dead_service_is_an_error_and_costs_little(dead, tasks):
+    calls = []
+    with pytest.raises(OutageError):
+        compare(
+            "new",
+            "old",
+            tasks,
+            counted(lambda side, _: None if side in dead else 1, calls),
+            budget=500,
+            backoff=0,
+        )
+    assert len(calls) <= 20
+
+
+def test_fast_outcomes_count_no_sooner_than_slow_ones():
+    comparison = Comparison("new", "old", TASKS, budget=200)
+    first, *rest = comparison.ask_batch(200)
+    for trial in rest:
+        comparison.tell(trial, float(trial.candidate == "new"))
+    assert (comparison.gate().verdict, comparison.gate().pairs) == ("undecided", 0)
+    comparison.tell(first, 0)
+    assert comparison.gate().verdict == "pass"
+
+
+def test_workers_and_async_give_the_same_verdict():
+    async def evaluate(side, task):
+        await asyncio.sleep(task % 3 / 1000)
+        return float(side == "old" or task % 4 > 0)
+
+    alone, together = (compare("new", "old", TASKS, evaluate, budget=400, workers=n) for n in (1, 8))
+    assert (alone.verdict, alone.pairs, alone.high) == (together.verdict, together.pairs, together.high)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"margin": 2}, {"margin": -0.1}, {"confidence": 95}, {"known": [("old", 0, 87)]}, {"known": "a.csv"}],
+)
+def test_bad_options_are_refused_before_any_call(options):
+    with pytest.raises(InputError):
+        compare("new", "old", TASKS, pytest.fail, budget=10, **options)
+
+
+def test_known_outcomes_match_by_what_is_sent_to_which_llm():
+    def prompt(text, node, **fields):
+        return Workflow.from_dict({"nodes": [{"id": node, "prompt": text}], **fields})
+
+    dataset = Dataset(
+        {"a": prompt("Be brief.\n", "step"), "b": prompt("Be brief.", "step", model="large")},
+        {"q": Task("Why?", id="q")},
+        [Row("a", "q", 1, 0.25, "r"), Row("b", "q", 0, None, "r")],
+        {"r": Run("r", "r", model="small")},
+    )
+    candidates = [prompt("Be kind.", "answer", model="small"), prompt("Be brief.", "answer", model="small")]
+    assert match_known(dataset, candidates, [Task("How?"), Task("Why?", id=7)]) == [(1, 1, Outcome(1, 0.25))]
+
+
+def test_the_test_helper_fails_on_all_but_a_pass():
+    assert assert_no_regression(0.9, 0.5, TASKS, coin(), budget=400).verdict == "pass"
+    with pytest.raises(AssertionError, match="fail: the candidate scores -"):
+        assert_no_regression(0.2, 0.6, TASKS, coin(), budget=400, allow_undecided=True)
+    with pytest.raises(AssertionError, match="undecided"):
+        assert_no_regression(0.61, 0.6, TASKS, coin(), budget=20)
+    with pytest.warns(RuntimeWarning, match="undecided"):
+        assert_no_regression(0.61, 0.6, TASKS, coin(), budget=20, allow_undecided=True)
