@@ -7,23 +7,19 @@ import functools
 import re
 import sys
 import sysconfig
+import weakref
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import FlowoddsError
+from flowodds.storage.frameworks import declared_fields, framework_contents, volatile_attributes
 
 # Rotating a credential changes no outcome, and even its digest is better kept off the disk.
 _CREDENTIAL = re.compile(r"(api[-_]?key|(access|auth|session)_token|^authorization)$", re.IGNORECASE)
-# By the package that defines a class: attributes that are random, or that record past calls.
-_VOLATILE = {
-    "dspy": {"stage", "history", "traces", "train", "callbacks"},
-    "langchain_core": {"_repr"},
-    "langgraph": {"compiled"},
-}
 # Locks and loggers count by their type alone, and a client also by where it connects.
-_PLUMBING = {"_thread", "threading", "logging", "asyncio"}
+_PLUMBING = {"_thread", "threading", "logging", "asyncio", "_contextvars"}
 _CLIENTS = {"openai", "anthropic", "httpx", "httpx2"}
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -105,17 +101,24 @@ def _contents(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, functools.cached_property):
         return [value.func]
+    if isinstance(value, weakref.ref):
+        return [value()]
     cls = type(value)
     package = cls.__module__.partition(".")[0]
     if package in _PLUMBING or hasattr(cls, "get_secret_value"):
         return []
-    if package in _CLIENTS and hasattr(client := getattr(value, "_client", value), "base_url"):
-        return [str(client.base_url)]
-    if package == "langgraph" and hasattr(value, "builder"):
-        # The rest of a compiled graph is derived from these, or is the memory of past runs.
-        return [value.builder, value.config, value.interrupt_before_nodes, value.interrupt_after_nodes]
-    if cls.__module__.startswith("langchain_core.messages"):
-        return [{**vars(value), "id": None}]  # A message is given a random id.
+    if package == "contextlib" and hasattr(value, "gen"):
+        return [
+            value.func,
+            value.args,
+            value.kwds,
+        ]  # Used as a decorator, it makes a new generator each time.
+    # A resource leads to its client. A client's own HTTP client may have been given no address.
+    for client in (value, getattr(value, "_client", None)) if package in _CLIENTS else ():
+        if hasattr(client, "base_url"):
+            return [str(client.base_url)]
+    if (contents := framework_contents(value)) is not None:
+        return contents
     return _pickled_contents(value)
 
 
@@ -131,8 +134,7 @@ def _pickled_contents(value: Any) -> list[Any]:
         return [reduced, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)]
     maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     if isinstance(state, dict):
-        packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
-        volatile = {name for package in packages for name in _VOLATILE.get(package, ())}
+        volatile = volatile_attributes(cls)
         state = {
             name: part
             for name, part in state.items()
@@ -145,12 +147,12 @@ def _pickled_contents(value: Any) -> list[Any]:
 def _function_contents(function: FunctionType) -> list[Any]:
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     bound = [cells, function.__defaults__, function.__kwdefaults__]
-    if _is_installed(function.__globals__.get("__name__")):
+    if is_installed(function.__globals__.get("__name__")):
         return [_name(function), *bound]
     names = set(_names_in(function.__code__))
     used = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
     for module in [*used.values(), *cells]:
-        if isinstance(module, ModuleType) and not _is_installed(module.__name__):
+        if isinstance(module, ModuleType) and not is_installed(module.__name__):
             used |= {f"{module.__name__}.{name}": vars(module)[name] for name in names & vars(module).keys()}
     return [function.__code__, used, *bound]
 
@@ -160,14 +162,14 @@ def _class_contents(cls: type) -> list[Any]:
     if any(_name(base) == "dspy.signatures.signature.Signature" for base in cls.__mro__):
         fields = getattr(cls, "model_fields", {}).items()
         return [cls.__doc__, [(name, str(f.annotation), f.json_schema_extra) for name, f in fields]]
-    if _is_installed(cls.__module__):
+    if is_installed(cls.__module__):
         return []
     own = {
         name: part
         for name, part in vars(cls).items()
         if name == "__call__" or not (name.startswith(("__", "_abc_")) or _is_field_accessor(part))
     }
-    return [own, cls.__bases__]
+    return [own, cls.__bases__, *declared_fields(cls)]
 
 
 def _is_field_accessor(part: Any) -> bool:
@@ -181,7 +183,8 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_installed(module: str | None) -> bool:
+def is_installed(module: str | None) -> bool:
+    """Whether a module is a library's, rather than the caller's own."""
     package = (module or "").partition(".")[0]
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
     return package in sys.stdlib_module_names or package == "flowodds" or file.startswith(_LIBRARIES)
@@ -194,4 +197,4 @@ def _is_credential(key: Any) -> bool:
 def _name(definition: Any) -> str:
     """The caller's own module is left out, since a script is `__main__` only when it is not imported."""
     module = definition.__module__
-    return f"{module}.{definition.__qualname__}" if _is_installed(module) else definition.__qualname__
+    return f"{module}.{definition.__qualname__}" if is_installed(module) else definition.__qualname__

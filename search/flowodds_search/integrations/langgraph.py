@@ -6,19 +6,17 @@ import functools
 import graphlib
 import inspect
 from collections.abc import Iterator, Mapping
-from types import CodeType
 from typing import Any
 
 from flowodds import Workflow
 from flowodds.errors import InputError
 from flowodds_search.integrations.conversion import Original, converted, warn_of_unread
 from flowodds_search.integrations.hosts import import_host
+from flowodds_search.integrations.references import is_prose, references
 
 Edge = tuple[str, str]
 
 _START, _END = "__start__", "__end__"
-# Shorter strings in a function are keys and labels more often than prompts.
-_FEWEST_WORDS = 3
 _MOST_DEPTH = 6
 
 
@@ -158,7 +156,7 @@ class _Contents:
     def _open(self, value: Any) -> list[Any]:
         """Keep what the value says itself, and return what lies inside it."""
         if isinstance(value, str):
-            if len(value.split()) >= _FEWEST_WORDS:
+            if is_prose(value):
                 self.strings.append(value.strip())
         elif isinstance(value, self._prompts.PromptTemplate):
             self.templates.append(value.template)
@@ -182,21 +180,6 @@ class _Contents:
         function = inspect.unwrap(getattr(callable_, "__func__", callable_))
         # Functions from other modules are libraries, whose strings are error messages.
         self._home = self._home or function.__module__
-        if function.__module__ != self._home or not inspect.isfunction(function):
+        if function.__module__ != self._home:
             return []
-        codes = [function.__code__]
-        for code in codes:
-            codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        found = [*(function.__defaults__ or ())]
-        if not self._home.startswith(("langgraph.", "langchain")):
-            found += [value for code in codes for value in code.co_consts if value != function.__doc__]
-        scopes = [function.__globals__, getattr(getattr(callable_, "__self__", None), "__dict__", {})]
-        found += [
-            scope[name] for code in codes for name in code.co_names for scope in scopes if name in scope
-        ]
-        for cell in function.__closure__ or ():
-            try:
-                found.append(cell.cell_contents)
-            except ValueError:
-                continue
-        return found
+        return references(callable_, constants=not self._home.startswith(("langgraph.", "langchain")))
