@@ -1,4 +1,4 @@
-"""What the converters read of common LangGraph and DSPy shapes, and whether the shipped model knows them."""
+"""What the converters read of common shapes, and whether the shipped model knows them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import agents
 import dspy
+import pydantic_ai
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.prompts import ChatPromptTemplate
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -15,6 +17,8 @@ from langgraph.prebuilt import create_react_agent
 from flowodds import Scorer
 from flowodds_search.integrations.dspy import to_workflow as from_dspy
 from flowodds_search.integrations.langgraph import to_workflow as from_langgraph
+from flowodds_search.integrations.openai_agents import to_workflow as from_agents
+from flowodds_search.integrations.pydantic_ai import to_workflow as from_pydantic_ai
 
 QA = "question -> answer"
 
@@ -72,6 +76,17 @@ def shapes() -> Iterator[tuple[str, Any]]:
     yield "DSPy: three samples and a vote", from_dspy(Vote())
     yield "DSPy: ReAct", from_dspy(dspy.ReAct(QA, tools=[search]))
     yield "DSPy: BestOfN", from_dspy(dspy.BestOfN(dspy.Predict(QA), 3, lambda *arguments: 1.0, 1.0))
+    solver = agents.Agent("solver", instructions="Solve the problem step by step.", model="gpt-4o-mini")
+    lead = solver.clone(name="lead", instructions="Pass the problem to whoever suits it.")
+    yield "OpenAI Agents: one agent", from_agents(solver)
+    yield "OpenAI Agents: handoff", from_agents(lead.clone(handoffs=[solver]))
+    yield (
+        "OpenAI Agents: agent as a tool",
+        from_agents(lead.clone(tools=[solver.as_tool("solve", "Solves.")])),
+    )
+    for name, tools in (("one agent", []), ("agent with a tool", [search])):
+        agent = pydantic_ai.Agent(instructions="Solve the problem step by step.", tools=tools)
+        yield f"Pydantic AI: {name}", from_pydantic_ai(agent, model="gpt-4o-mini")
 
 
 def main() -> None:

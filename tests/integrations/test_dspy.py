@@ -1,4 +1,5 @@
 import warnings
+from collections import Counter
 
 import dspy
 import pytest
@@ -72,7 +73,7 @@ class Unsure(dspy.Module):
             answer = self.retry(answer=answer).better
         if answer == "?":
             answer = self.other(question=answer).answer
-        return getattr(self, "hid" + "den")(question=answer)
+        return getattr(self, answer)(question=answer)
 
 
 def read(program, **options):
@@ -123,7 +124,7 @@ def test_what_cannot_be_followed_is_said():
     program.solve.demos = [dspy.Example(question="1 + 1?", answer="2")]
     with pytest.warns(UnreadWarning, match="where hidden is called"):
         workflow = to_workflow(program)
-    assert workflow.edges == (("solve", "retry"), ("retry", "other"))
+    assert workflow.edges == (("solve", "retry"), ("solve", "other"), ("retry", "other"))
     unread = "\n".join(workflow.extra["unread"])
     for expected in ("how often a loop repeats in Unsure.forward", "which branch", "demos of solve"):
         assert expected in unread
@@ -215,3 +216,54 @@ def test_running_a_program_does_not_change_its_identity():
     with dspy.context(lm=DummyLM([{"answer": "2"}])):
         program(question="1 + 1?")
     assert identify(program) == before is not None
+
+
+def most_common(answers):
+    return Counter(answers).most_common(1)[0][0]
+
+
+def sample(solver, question, count=2):
+    return [solver(question=question).answer for _ in range(count)]
+
+
+class Inherited(Panel):
+    def __init__(self):
+        super().__init__()
+        self.solve, self.seen = dspy.Predict(Solve), []
+
+    def forward(self, question):
+        hint = f"""Consider:
+{super().forward(question).answer}"""
+        self.seen.append(hint)
+        turn, answers = 0, []
+        while turn < 1:
+            answers += sample(self.solve, hint)
+            turn += 1
+        return dspy.Prediction(answer=most_common(answers))
+
+
+def test_parents_free_functions_and_counted_loops_are_followed_and_nothing_is_changed():
+    program = Inherited()
+    workflow = read(program)
+    assert workflow.edges[2:] == (("judge", "solve"), ("judge", "solve#2"))
+    assert (workflow.extra["unread"], program.seen) == ([], [])
+
+
+class Routed(dspy.Module):
+    def __init__(self):
+        self.route, self.many = dspy.Predict("question -> kind"), dspy.Predict(Solve)
+        self.experts = {"sum": dspy.Predict(Solve), "other": dspy.Predict(Solve)}
+
+    def forward(self, question):
+        with dspy.context(lm=None):
+            answer = self.experts[self.route(question=question).kind](question=question)
+        return self.many.batch([dspy.Predict(Solve)(question=answer)])
+
+
+def test_no_predictor_that_may_run_is_lost():
+    program = Routed()
+    workflow = read(program)
+    assert {node.id for node in workflow.nodes} == {name for name, _ in program.named_predictors()}
+    unread = "\n".join(workflow.extra["unread"])
+    for expected in ("sets with dspy.context", "a Predict that is created", "where many is called"):
+        assert expected in unread

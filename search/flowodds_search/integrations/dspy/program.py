@@ -8,8 +8,8 @@ from typing import Any
 
 from flowodds import Workflow
 from flowodds.errors import InputError
+from flowodds.tracing.dialects.dspy import Reading
 from flowodds_search.integrations.conversion import Original, converted, warn_of_unread
-from flowodds_search.integrations.dspy.flow import Flow, Value
 from flowodds_search.integrations.hosts import import_host
 
 
@@ -44,23 +44,22 @@ class Outline:
             if isinstance(tools := vars(module).get("tools"), dict)
             for predictor in module.predictors()[:1]
         }
-        self._flow = flow = Flow(dspy)
-        flow.call_module(program, Value())
-        called = {id(predictor) for predictor in flow.calls + flow.idle}
+        self._reading = reading = Reading(dspy, program)
+        idle = [part for module in reading.idle for _, part in module.named_sub_modules()]
+        accounted = {id(predictor) for predictor in (*reading.predictors, *idle)}
         missed = [
-            p for key, (_, p) in predictors.items() if isinstance(p, dspy.Predict) and key not in called
+            p for key, (_, p) in predictors.items() if isinstance(p, dspy.Predict) and key not in accounted
         ]
-        for predictor in missed:
-            flow.unread.append(f"where {self._name(predictor)} is called (it is kept, with no edges)")
-            flow.call_module(predictor, Value())
-        if not flow.calls:
+        reading.unread += [f"where {self._name(p)} is called (it is kept, with no edges)" for p in missed]
+        self._calls = reading.predictors + missed
+        if not self._calls:
             raise InputError(f"{type(program).__name__} has no predictors")
 
     def workflow(self, instructions: Mapping[str, str], id: str | None = None) -> Workflow:
         """The workflow, with these instructions in place of the named predictors' own."""
-        nodes, unread = [], list(self._flow.unread)
+        nodes, unread = [], list(self._reading.unread)
         uses: Counter[str] = Counter()
-        for predictor in self._flow.calls:
+        for predictor in self._calls:
             name = self._name(predictor)
             uses[name] += 1
             node = self._node(predictor, instructions.get(name, predictor.signature.instructions))
@@ -69,7 +68,7 @@ class Outline:
                 unread.append(f"the {len(predictor.demos)} demos of {name}")
             if (samples := predictor.config.get("n") or 1) > 1:
                 unread.append(f"that {name} draws {samples} samples (it is counted once)")
-        edges = [(nodes[source]["id"], nodes[target]["id"]) for source, target in self._flow.edges]
+        edges = [(nodes[source]["id"], nodes[target]["id"]) for source, target in self._reading.trace.links]
         return converted("DSPy", nodes, edges, unread, id=id, model=self._model, original=self._original)
 
     def _name(self, predictor: Any) -> str:
