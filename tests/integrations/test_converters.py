@@ -17,7 +17,7 @@ def test_importing_a_converter_imports_no_framework():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-@pytest.mark.parametrize("name", ["openai_agents", "pydantic_ai"])
+@pytest.mark.parametrize("name", HOSTS)
 def test_a_missing_framework_names_its_extra(monkeypatch, name):
     monkeypatch.setitem(sys.modules, HOSTS[name], None)
     with pytest.raises(MissingExtraError, match=rf"\[{name.replace('_', '-')}\]"):

@@ -7,6 +7,7 @@ from typing import Any
 from flowodds import Workflow
 from flowodds.errors import InputError
 from flowodds_search.integrations.conversion import Original, converted, warn_of_unread
+from flowodds_search.integrations.hosts import import_host
 from flowodds_search.integrations.teams import agent_node, unused_id
 
 # Attributes that add LLM calls or prompt text which no node shows.
@@ -27,9 +28,7 @@ def to_workflow(crew: Any, *, id: str | None = None, model: str | None = None) -
     Args:
         model: the LLM of agents whose own has no name.
     """
-    # CrewAI has no extra, since it holds openai at a version that the other extras have left behind.
-    import crewai
-
+    crewai = import_host("crewai", "crewai")
     if not isinstance(crew, crewai.Crew):
         raise InputError(f"expected a crewai.Crew, not {type(crew).__name__}; for a @CrewBase, call .crew()")
     if not crew.tasks:
@@ -122,9 +121,7 @@ def _persona(agent: Any) -> list[str]:
 
 
 def _default_manager(crew: Any) -> list[str]:
-    from crewai.utilities.i18n import I18N
-
-    wording = I18N(prompt_file=crew.prompt_file)
+    wording = import_host("crewai.utilities.i18n", "crewai").I18N(prompt_file=crew.prompt_file)
     return [wording.retrieve("hierarchical_manager_agent", name) for name in ("role", "backstory", "goal")]
 
 
