@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from flowodds.cli.recorded import column_options
 from flowodds.errors import MissingExtraError
 from flowodds.inference.device import DEVICES
 from flowodds_training.recipe import PRESETS
@@ -63,6 +64,7 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True),
         click.option("--cache", type=_PATH, help="For text encoders.  [default: ~/.cache/flowodds]"),
     ]  # fmt: skip
+    command = column_options(command)
     for option in reversed(options):
         command = option(command)
     return command

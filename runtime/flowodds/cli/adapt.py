@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flowodds.cli.messages import ReadingLog, counted, say
+from flowodds.cli.messages import counted
+from flowodds.cli.recorded import column_options, read_recorded
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
-from flowodds.readers import load_tasks
-from flowodds.readers.importing import import_runs
+from flowodds.readers import Columns, load_tasks
 
 if TYPE_CHECKING:
     from flowodds.learning.holdout import Check
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 @click.option("--check/--no-check", default=True, help="Test on withheld workflows whether adapting helps.")
 @click.option("--overwrite", is_flag=True, help="Replace an adapted scorer already in DIR.")
+@column_options
 def adapt(
     paths: tuple[str, ...],
     out: Path,
@@ -48,11 +49,12 @@ def adapt(
     device: str,
     check: bool,
     overwrite: bool,
+    columns: Columns,
 ) -> None:
     """Save a scorer that has learned from measured outcomes. Use it with `flowodds score --scorer DIR`.
 
-    DATA is a dataset, a race's journal, or anything else that `flowodds import` reads. If some of it is
-    unreadable, the rest is still used and the exit status is 1.
+    DATA is an evaluation log, a table, a journal, or anything else that `flowodds import` reads. If some
+    is unreadable, the rest is still used and the exit status is 1.
     """
     from flowodds.learning.folder import require_replaceable
     from flowodds.learning.holdout import LEAST_WORKFLOWS, check_adapting
@@ -62,18 +64,10 @@ def adapt(
     if out.exists() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out} already holds an adapted scorer; choose another folder, or pass --overwrite")
     scorer = Scorer.load(scorer_path, device=device, llms=llms)
-    dataset, dropped = import_runs(
-        paths, model=model, benchmark=benchmark, tasks=load_tasks(tasks, field=task_field) if tasks else ()
+    given_tasks = load_tasks(tasks, field=task_field) if tasks else ()
+    dataset, unreadable = read_recorded(
+        paths, model=model, benchmark=benchmark, tasks=given_tasks, columns=columns
     )
-    log = ReadingLog()
-    for error in dropped.errors:
-        log.on_refused(error)
-    log.close()
-    for (unit, reason), count in dropped.counts.most_common():
-        say(f"Dropped {counted(count, unit)}: {reason}")
-    if not dataset.outcomes:
-        raise InputError(f"{', '.join(paths[:3])}: there are workflows, but no outcomes to learn from")
-
     scorer.adapt(dataset, model=model).save(out)
     workflows = len({outcome.workflow_id for outcome in dataset.outcomes})
     read = f"{counted(len(dataset.outcomes), 'outcome')} of {counted(workflows, 'workflow')}"
@@ -84,7 +78,7 @@ def adapt(
         )
         too_few = f"Whether it helps is unknown: a check needs {LEAST_WORKFLOWS} different workflows."
         click.echo("\n".join(_findings(found)) if found else too_few)
-    if dropped.errors:
+    if unreadable:
         raise SystemExit(1)
 
 

@@ -8,19 +8,22 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from flowodds.cli.messages import ReadingLog, counted
+from flowodds.cli.messages import counted
+from flowodds.cli.recorded import column_options, dropped_lines, report_refusals
 from flowodds.dataset import Dataset
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
-from flowodds.readers import load_tasks, save_dataset
+from flowodds.readers import Columns, load_tasks, save_dataset
 from flowodds.readers.collector import Dropped
 from flowodds.readers.importing import import_runs
 
+_MOST_RUNS_LISTED = 5
 
-@click.command("import", short_help="Turn recorded runs into a dataset.")
+
+@click.command("import", short_help="Turn logs, tables and runs into a dataset.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--out", metavar="DIR", type=click.Path(path_type=Path), required=True, help="Folder to write.")
-@click.option("--model", metavar="NAME", help="The LLM that executed the workflows.")
+@click.option("--model", metavar="NAME", help="The LLM that executed workflows which name none.")
 @click.option("--benchmark", metavar="NAME", help="The benchmark, if the path does not name it.")
 @click.option("--tasks", metavar="PATH", help="The tasks of runs that record one score per workflow.")
 @click.option("--task-field", metavar="NAME", help="The field of --tasks that holds the text.")
@@ -32,6 +35,7 @@ from flowodds.readers.importing import import_runs
     help="Import only the runs listed here, with their benchmark, model, family and fold. Repeatable.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a dataset already in DIR.")
+@column_options
 def import_(
     paths: tuple[str, ...],
     out: Path,
@@ -41,8 +45,12 @@ def import_(
     task_field: str | None,
     manifests: tuple[str, ...],
     overwrite: bool,
+    columns: Columns,
 ) -> None:
-    """Turn AFlow runs, ADAS or AdaptFlow archives, FLORA-Bench rows and journals into one dataset.
+    """Turn recorded results into one dataset.
+
+    PATH is an Inspect, promptfoo or lm-evaluation-harness log, a table of results, an AFlow run, an ADAS or
+    AdaptFlow archive, FLORA-Bench rows, a journal, or a folder of these.
 
     Outages and copied results are left out, and counted by reason. Exits with 1 if anything was unreadable.
     """
@@ -57,13 +65,11 @@ def import_(
         model=model,
         benchmark=benchmark,
         tasks=load_tasks(tasks, field=task_field) if tasks else (),
+        columns=columns,
         progress=lambda runs: tqdm(runs, unit="run", delay=1, leave=False, disable=None),
     )
     save_dataset(dataset, out)
-    log = ReadingLog()
-    for error in dropped.errors:
-        log.on_refused(error)
-    log.close()
+    report_refusals(dropped)
     for line in summary_lines(dataset, dropped, out):
         click.echo(terminal_text(line))
     if dropped.errors:
@@ -75,8 +81,10 @@ def summary_lines(dataset: Dataset, dropped: Dropped, out: Path) -> Iterator[str
         f"Wrote {counted(len(dataset.workflows), 'workflow')}, {counted(len(dataset.tasks), 'task')} and "
         f"{counted(len(dataset.outcomes), 'outcome')} from {counted(len(dataset.runs), 'run')} to {out}"
     )
-    for (unit, reason), count in dropped.counts.most_common():
-        yield f"Dropped {counted(count, unit)}: {reason} (first: {dropped.first_places[unit, reason]})"
+    for run in dataset.runs.values():
+        if "grading" in run.extra and len(dataset.runs) <= _MOST_RUNS_LISTED:
+            yield f"Scores of {run.id} are by {run.extra['grading']} (see --metric)"
+    yield from dropped_lines(dropped)
     if unmeasured := len(dataset.workflows.keys() - {outcome.workflow_id for outcome in dataset.outcomes}):
         yield f"Kept {counted(unmeasured, 'workflow')} without any outcome"
     if described := [id.removesuffix("/description") for id in dataset.tasks if id.endswith("/description")]:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import click
 
+from flowodds.cli.recorded import column_options, read_strictly
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
+from flowodds.readers import Columns
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -25,7 +27,9 @@ def _parse_budgets(context: click.Context, parameter: click.Parameter, text: str
 
 
 @click.command(short_help="Show what racing would have saved on recorded outcomes.")
-@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
 @click.option(
     "--budgets",
     "shares",
@@ -46,8 +50,10 @@ def _parse_budgets(context: click.Context, parameter: click.Parameter, text: str
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw regret against budget.")
 @click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), default=1, help="Replay N runs at once.")
+@click.option("--model", metavar="NAME", help="The LLM that executed workflows which name none.")
+@column_options
 def replay(
-    path: Path,
+    paths: tuple[Path, ...],
     shares: list[float],
     seeds: int,
     patterns: tuple[str, ...],
@@ -58,8 +64,10 @@ def replay(
     plot: Path | None,
     format_: str,
     workers: int,
+    model: str | None,
+    columns: Columns,
 ) -> None:
-    """Race on the outcomes recorded in PATH, a dataset, journal or AFlow runs, beside the baselines.
+    """Race on the outcomes recorded in PATH, anything that `flowodds import` reads, beside the baselines.
 
     No LLM is called: an evaluation returns one of the recorded outcomes. A scorer that was trained on
     these runs has seen the answers, and will look better than it is.
@@ -68,7 +76,6 @@ def replay(
     from flowodds.racing.replay.recorded import recorded_runs
     from flowodds.racing.replay.report import render, summarise
     from flowodds.racing.replay.study import play_runs, predict_runs
-    from flowodds.readers import load_dataset
 
     if bool(scorer_path) + bool(fold_scorers) + no_scorer > 1:
         raise click.UsageError("give only one of --scorer, --fold-scorers and --no-scorer")
@@ -81,13 +88,13 @@ def replay(
     def wanted(run_id: str) -> bool:
         return not patterns or any(fnmatchcase(run_id, pattern) for pattern in patterns)
 
-    found, skipped = recorded_runs(load_dataset(path), min_candidates=2)
+    found, skipped = recorded_runs(read_strictly(paths, model=model, columns=columns), min_candidates=2)
     runs = [recorded for recorded in found if wanted(recorded.run.id)]
     for run_id in filter(wanted, skipped):
         click.echo(terminal_text(f"Skipped {run_id}: {skipped[run_id]}"), err=True)
     if not runs:
         cause = "no run can be replayed: that takes two candidates with differing scores on the same tasks"
-        raise InputError(f"{path}: {'no run matches --run' if found else cause}")
+        raise InputError(f"{paths[0]}: {'no run matches --run' if found else cause}")
     for recorded in runs:
         (candidates, tasks), whole = recorded.counts.shape, recorded.whole
         if recorded.run.source == "journal" and (candidates, tasks) != whole:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from flowodds.dataset import Dataset, Outcome, Run
@@ -39,6 +39,10 @@ class Collector:
         self.dataset = Dataset()
         self.dropped = Dropped()
         self.evaluations: dict[tuple[str, ...], str] = {}
+        # What evaluation logs have added: workflows' ids, each run's samples and each family's tasks.
+        self.candidates: dict[str, str] = {}
+        self.samples: dict[str, set[Hashable]] = {}
+        self.family_tasks: dict[str, set[str]] = {}
         self._qualify = qualify
         self._benchmark_tasks = benchmark_tasks
         self._described: set[str] = set()

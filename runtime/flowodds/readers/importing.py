@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
 from flowodds.dataset import Dataset, Run
 from flowodds.errors import InputError
 from flowodds.readers.collector import Collector, Dropped
+from flowodds.readers.columns import USUAL, Columns
 from flowodds.readers.files.paths import StrPath, display_name
 from flowodds.readers.finding import find_sources
 from flowodds.readers.run_info import Manifest, infer_runs
@@ -17,18 +19,32 @@ from flowodds.task import Task
 Planned = tuple[Source, Run]
 
 
-def load_dataset(path: StrPath) -> Dataset:
-    """Read a native dataset folder, or import whatever `flowodds import` takes.
+def load_dataset(
+    path: StrPath | Sequence[StrPath], *, model: str | None = None, columns: Columns = USUAL
+) -> Dataset:
+    """Read a native dataset folder, or import whatever `flowodds import` takes, from one path or several.
 
     Rows that are no label, such as outages and copies, are left out. Anything unreadable raises.
+
+    Args:
+        model: the LLM of imported workflows that name none.
+        columns: names the columns of a flat table, or the metric of a log.
     """
-    sources = find_sources([path], lambda message: None)
-    if len(sources) == 1 and sources[0].format.read_whole:
-        return sources[0].format.read_whole(sources[0], Dropped())
-    dataset, dropped = import_runs([path])
+    paths = list(path) if isinstance(path, list | tuple) else [cast(StrPath, path)]
+    return load_with_account(paths, model, columns)[0]
+
+
+def load_with_account(
+    paths: Sequence[StrPath], model: str | None, columns: Columns
+) -> tuple[Dataset, Dropped]:
+    """`load_dataset`, with what was left out."""
+    sources, dropped = find_sources(paths, lambda message: None, columns), Dropped()
+    if len(sources) == 1 and sources[0].format.read_whole and not model:
+        return sources[0].format.read_whole(sources[0], dropped), dropped
+    dataset, dropped = import_runs(paths, model=model, columns=columns)
     if dropped.errors:
         raise dropped.errors[0]
-    return dataset
+    return dataset, dropped
 
 
 def import_runs(
@@ -38,6 +54,7 @@ def import_runs(
     model: str | None = None,
     benchmark: str | None = None,
     tasks: Sequence[Task] = (),
+    columns: Columns = USUAL,
     progress: Callable[[list[Planned]], Iterable[Planned]] = iter,
 ) -> tuple[Dataset, Dropped]:
     """Import every run under `paths`. With manifests, only the runs that they list.
@@ -46,10 +63,11 @@ def import_runs(
     that cover a whole benchmark; without them, a description of the benchmark stands in.
     """
     skipped: list[str] = []
-    sources = find_sources(paths, skipped.append)
+    sources = find_sources(paths, skipped.append, columns)
     collector = Collector(qualify=len(sources) > 1 or bool(manifests), benchmark_tasks=tasks)
     for message in skipped:
-        collector.dropped.add("file", "holds no workflows", message.rpartition(": ")[0])
+        place, _, reason = message.rpartition(": ")
+        collector.dropped.add("file", reason, place)
     manifest = Manifest(manifests)
     plan = []
     for source, run in zip(sources, infer_runs(sources), strict=True):
@@ -57,7 +75,7 @@ def import_runs(
         if manifests and listed is None:
             collector.dropped.add("run", "not in a manifest", source.path)
             continue
-        name = (listed and listed.benchmark) or benchmark or run.benchmark
+        name = (listed and listed.benchmark) or benchmark or (None if source.format.is_log else run.benchmark)
         run = listed or run
         plan.append((source, replace(run, model=run.model or model, benchmark=name)))
     # Originals come first, so that they keep whatever their copies repeat.
@@ -67,10 +85,25 @@ def import_runs(
         except InputError as error:
             collector.dropped.errors.append(error)
     if not collector.dataset.workflows:
-        names = ", ".join(display_name(source.path) for source in sources[:3])
-        cause = "no run is listed in a manifest" if not plan else "no workflows found"
-        raise next(iter(collector.dropped.errors), InputError(f"{names}: {cause}"))
+        raise (
+            _why_nothing(sources, collector.dropped)
+            if plan
+            else _refusal(sources, "no run is listed in a manifest")
+        )
     return collector.dataset, collector.dropped
+
+
+def _why_nothing(sources: Sequence[Source], dropped: Dropped) -> InputError:
+    if dropped.errors:
+        return dropped.errors[0]
+    for (unit, reason), place in dropped.first_places.items():
+        if unit in ("log", "task"):
+            return InputError(f"{place}: nothing to import, as {reason}")
+    return _refusal(sources, "no workflows found")
+
+
+def _refusal(sources: Sequence[Source], cause: str) -> InputError:
+    return InputError(f"{', '.join(display_name(source.path) for source in sources[:3])}: {cause}")
 
 
 def _import_source(source: Source, run: Run, collector: Collector) -> None:

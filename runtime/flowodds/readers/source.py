@@ -12,11 +12,16 @@ from typing import Any, NamedTuple
 from flowodds.dataset import Dataset, Run
 from flowodds.errors import InputError
 from flowodds.readers.collector import Collector, Dropped
+from flowodds.readers.columns import USUAL, Columns
+from flowodds.readers.files.decoding import open_text
+from flowodds.readers.files.json_stream import outline
 from flowodds.readers.files.paths import file_type
-from flowodds.readers.files.records import RECORD_TYPES, OnRefused, iter_records
+from flowodds.readers.files.records import JSON_TYPES, RECORD_TYPES, OnRefused, iter_records
 from flowodds.workflow import Workflow
 
 OnSkipped = Callable[[str], None]
+
+_VALUES_IN_OUTLINE = 20_000
 
 
 class Probe:
@@ -27,8 +32,19 @@ class Probe:
         is_named: the user gave its path. Otherwise it lay in a folder, perhaps beside unrelated files.
     """
 
-    def __init__(self, path: Path, *, is_named: bool) -> None:
-        self.path, self.type, self.is_named = path, file_type(path), is_named
+    def __init__(self, path: Path, *, is_named: bool, columns: Columns = USUAL) -> None:
+        self.path, self.type, self.is_named, self.columns = path, file_type(path), is_named, columns
+
+    @cached_property
+    def outline(self) -> set[str]:
+        """The upper keys near the start of a JSON object, such as "eval.model". A large log is not read."""
+        if not (self.type in JSON_TYPES or (self.is_named and self.type != ".py")) or not self.path.is_file():
+            return set()
+        try:
+            with open_text(self.path) as stream:
+                return outline(stream.read, _VALUES_IN_OUTLINE)
+        except InputError:
+            return set()
 
     @cached_property
     def first(self) -> dict[str, Any] | None:
@@ -66,6 +82,8 @@ class Format:
         collect: adds a source's workflows, tasks and outcomes to a dataset. By default, the workflows.
         read_whole: for a source that is a dataset already, reads it with its ids as they are.
         is_its_file: a folder only stands for its one part, after which the source is named.
+        is_log: an evaluation tool's results, which name their own runs and tasks.
+        is_loose: in a folder, its files count only when nothing else is found.
     """
 
     name: str
@@ -75,6 +93,8 @@ class Format:
     collect: Callable[[Source, Run, Collector], None] | None = None
     read_whole: Callable[[Source, Dropped], Dataset] | None = None
     is_its_file: bool = False
+    is_log: bool = False
+    is_loose: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,9 +104,12 @@ class Source:
     Attributes:
         parts: the round folders of an AFlow run; otherwise the files that hold the workflows.
         name: the shortest tail of the path that tells it from the sources read with it.
+        is_named: the user gave its path, and not that of a folder above it.
     """
 
     format: Format
     path: Path
     parts: tuple[Path, ...]
     name: str = ""
+    columns: Columns = USUAL
+    is_named: bool = True

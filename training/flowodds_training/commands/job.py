@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from flowodds.cli.recorded import read_recorded, read_strictly
 from flowodds.dataset import Dataset
 from flowodds.features import Featurizer
-from flowodds.readers import load_dataset
-from flowodds.readers.importing import import_runs
+from flowodds.readers import Columns
+from flowodds.readers.columns import USUAL
 from flowodds_training.encoders import build_featurizer, default_cache
 from flowodds_training.recipe import PRESETS, Recipe
 
@@ -23,6 +24,7 @@ class Job:
     model: str | None
     device: str
     cache: Path | None
+    columns: Columns = USUAL
 
     @property
     def changes(self) -> dict[str, str]:
@@ -36,4 +38,8 @@ class Job:
         return build_featurizer(self.recipe(), self.cache or default_cache())
 
     def dataset(self) -> Dataset:
-        return load_dataset(self.paths[0]) if len(self.paths) == 1 else import_runs(self.paths)[0]
+        return (
+            read_strictly(self.paths, columns=self.columns)
+            if len(self.paths) == 1
+            else read_recorded(self.paths, columns=self.columns)[0]
+        )

@@ -13,7 +13,15 @@ from flowodds.errors import InputError
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _GROUPING = re.compile(r"^\s+|\s+(?=\d{3}(?!\d)|[%$€£]|$)|(?<=\d)'(?=\d{3})")
-_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_TRUTH = {
+    **dict.fromkeys(
+        ("true", "yes", "y", "pass", "passed", "correct", "wahr", "vrai", "verdadero", "✓", "✅"), 1.0
+    ),
+    **dict.fromkeys(
+        ("false", "no", "n", "fail", "failed", "incorrect", "wrong", "falsch", "faux", "falso"), 0.0
+    ),
+    **dict.fromkeys("✗❌", 0.0),
+}
 _MISSING = frozenset({"", "-", "n/a", "na", "nan", "none", "null", "#n/a"})
 _COMMA_COULD_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -65,22 +73,23 @@ def parse_score(value: Any) -> float | None:
     return score
 
 
-def parse_cost(value: Any, *, decimal_comma: bool = False) -> float | None:
+def parse_cost(value: Any, *, decimal_comma: bool = False, what: str = "cost") -> float | None:
     try:
         cost: float | None = float(value)
     except (TypeError, ValueError):
         text = _plain(value).strip("$€£")
         if not decimal_comma and _COMMA_COULD_GROUP_THOUSANDS.fullmatch(text):
             raise InputError(
-                f"the cost {value!r} is ambiguous; write {text.replace(',', '')} or {text.replace(',', '.')}"
+                f"the {what} {value!r} is ambiguous; "
+                f"write {text.replace(',', '')} or {text.replace(',', '.')}"
             ) from None
         if "," in text and "." in text:
             text = text.replace("," if text.rfind(",") < text.rfind(".") else ".", "")
-        cost = _parse_number(text.replace(",", "."), "cost", value)
+        cost = _parse_number(text.replace(",", "."), what, value)
     if cost is None or math.isnan(cost):
         return None
     if not 0 <= cost < math.inf:
-        raise InputError(f"the cost {value!r} is negative or infinite")
+        raise InputError(f"the {what} {value!r} is negative or infinite")
     return cost
 
 

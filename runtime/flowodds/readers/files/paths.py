@@ -35,15 +35,17 @@ def find_file(folder: Path, stem: str, *types: str) -> Path | None:
     return None
 
 
+def counting_order(name: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
+
+
 def list_folder(folder: Path) -> list[Path]:
     """Visible children, with numbers in counting order: round_2 before round_10."""
-
-    def counting_order(path: Path) -> list[Any]:
-        parts = re.split(r"([0-9]+)", path.name)
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
     hidden = (".", "__", "~$")
-    return sorted((path for path in folder.iterdir() if not path.name.startswith(hidden)), key=counting_order)
+    return sorted(
+        (path for path in folder.iterdir() if not path.name.startswith(hidden)),
+        key=lambda path: counting_order(path.name),
+    )
 
 
 def existing_path(path: StrPath) -> Path:

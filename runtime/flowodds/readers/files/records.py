@@ -23,6 +23,7 @@ JSON_TYPES = (".json", ".jsonl", ".ndjson")
 RECORD_TYPES = (*JSON_TYPES, ".parquet")
 
 _WRAPPERS = ("workflows", "candidates", "tasks", "questions", "problems", "examples", "data", "rows")
+_OF_A_RECORD = frozenset(("code", "text", "question", "problem", "prompt", "task", "input"))
 _SURELY_WRAPPED = 5000
 _BLANK = " \t\n\x0b\x0c\xa0\ufeff\x1a"
 _STRING_OR_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(,)', re.DOTALL)
@@ -188,16 +189,15 @@ def _unwrapped(value: Any, place: str, name: str) -> Iterator[Record]:
 
 
 def _unwrap(value: Any) -> list[Any] | None:
-    """The list inside {"workflows": [...]} and its like, unless other text makes the object a record."""
-    if not isinstance(value, dict) or "id" in value:
+    """The list inside {"workflows": [...]} and its like, unless other fields make the object a record."""
+    if not isinstance(value, dict) or "id" in value or "class_name" in value:
         return None
     lists = [key for key, item in value.items() if isinstance(item, list)]
     if len(lists) != 1 or lists[0].lower() not in _WRAPPERS:
         return None
-    is_record = {"code", "text", "question", "problem", "prompt", "task", "input"} & set(
-        map(str.lower, value)
-    )
-    return None if is_record else value[lists[0]]
+    items = value[lists[0]]
+    are_steps = "goal" in value and any(isinstance(item, dict) and "outputs" in item for item in items[:1])
+    return None if are_steps or not _OF_A_RECORD.isdisjoint(map(str.lower, value)) else items
 
 
 def _parquet_rows(path: Path) -> Iterator[Record]:
