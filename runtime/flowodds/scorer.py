@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from flowodds.checks import require_readable
 from flowodds.errors import InputError
 from flowodds.features.text import Floats
 from flowodds.findings import Finding
@@ -121,6 +122,11 @@ class Scorer:
         """Where the model was loaded from."""
         return locate(self._arguments[0])
 
+    @property
+    def llms(self) -> LlmTable:
+        """The table of abilities and prices, with your own entries."""
+        return self._engine.llms
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments, {"_adaptation": self._adaptation}
 
@@ -182,9 +188,14 @@ class Scorer:
     def predict(
         self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
     ) -> Prediction:
-        """The odds together with their uncertainty, findings and embeddings."""
+        """The odds together with their uncertainty, findings and embeddings.
+
+        Raises:
+            UnreadableError: some source is of an unknown kind. So do `score`, `rank` and `embed`.
+        """
         workflows, tasks = _listed(workflows, "workflows"), _listed(tasks, "tasks")
         prediction = self._unadapted(workflows, tasks, model=model)
+        require_readable(workflows, prediction.findings)
         if self._adaptation is None or not prediction.odds.size:
             return prediction
         odds, uncertainty = self._adaptation.correct(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from flowodds import Race, Scorer, Workflow, race
+from flowodds.checks import UnreadableError
 from flowodds.racing import Prior
 from racing.simulated import Field, spread_field
 
@@ -146,3 +147,17 @@ def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():
     assert close.estimates[1].mean > close.estimates[0].mean
     assert close.best == 0
     assert result(10).best == 1
+
+
+class PartlyBlind:
+    def score(self, candidates, tasks):
+        if unread := {place: "unknown kind" for place, one in enumerate(candidates) if one > 0.8}:
+            raise UnreadableError(unread)
+        return [[one] * len(tasks) for one in candidates]
+
+
+def test_source_that_cannot_be_read_races_without_a_prediction():
+    for field in ([0.2, 0.9, 0.4], [0.85, 0.99]):
+        result = race(field, range(20), lambda one, task: one, budget=40, scorer=PartlyBlind())
+        assert result.best == 1
+        assert [one.predicted is None for one in result.estimates] == [one > 0.8 for one in field]

@@ -120,9 +120,7 @@ class Race(AskTell):
 
     def _finish(self, evaluate: Evaluate, workers: int) -> None:
         self._drive(evaluate, self._goal(None, None), workers, None)
-        # Under a smaller budget than before, what was paid for still counts.
-        while self._recall():
-            pass
+        self.catch_up()
 
     def _is_measured(self, candidate: int) -> bool:
         return bool(self._standings.belief.measurements[candidate])

@@ -20,7 +20,7 @@ from flowodds.racing.known import Known, match_known
 from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SET_ASIDE, STRIKES_TO_STOP
 from flowodds.racing.pairs import BASELINE, CANDIDATE, SIDES, Pairs
 from flowodds.racing.predictor import Predictor, require_predictor
-from flowodds.racing.prior import check_prior, predict_prior
+from flowodds.racing.prior import Prior, check_prior, predict_prior
 from flowodds.racing.reading import Reading
 from flowodds.racing.records import Gate, OutageError, Trial
 from flowodds.storage.identity import identify
@@ -241,6 +241,10 @@ def compare(
 
 def _offsets(scorer: Predictor | None, both: list[Any], tasks: list[Any], model: str | None) -> np.ndarray:
     """By how much more than usual each task is predicted to favour the candidate."""
-    odds = check_prior(predict_prior(scorer, both, tasks, model), 2, len(tasks)).odds if scorer else None
-    gaps = np.zeros(len(tasks)) + (0 if odds is None else odds[CANDIDATE] - odds[BASELINE])
+    prior = check_prior(
+        Prior() if scorer is None else predict_prior(scorer, both, tasks, model), 2, len(tasks)
+    )
+    gaps = np.zeros(len(tasks))
+    if prior.odds is not None and not prior.unknown.any():
+        gaps += prior.odds[CANDIDATE] - prior.odds[BASELINE]
     return gaps - gaps.mean()

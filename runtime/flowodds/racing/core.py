@@ -100,7 +100,11 @@ class AskTell:
         costs = [self._price(entrant, self.tasks[0]) for entrant in entrants]
         guesses = checked.costs
         if guesses is None and self._prefers_cheapest:
-            guesses = np.array(costs) if self._cost else list_prices(entrants, self._model)
+            guesses = (
+                np.array(costs)
+                if self._cost
+                else list_prices(entrants, self._model, getattr(self._scorer, "llms", None))
+            )
         with self._lock:
             first = len(self.candidates)
             if entrants:
@@ -170,6 +174,12 @@ class AskTell:
             if not waiting:
                 del self._pending_tasks[trial.candidate_index]
             self._budget.release(trial.reserved)
+
+    def catch_up(self) -> None:
+        """Take in all that the journal holds. With a smaller budget than before, asking stops short."""
+        with self._lock:
+            while self._recall():
+                pass
 
     def retry(self) -> None:
         """Let a race that outages stopped go on. The failures that stopped it count against nobody."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flowodds.checks import UnreadableError
 from flowodds.errors import InputError
 from flowodds.learning.parts import WIDTH, Describer
 from flowodds.workflow import Workflow
@@ -25,6 +26,7 @@ class Prior:
         broken: [candidates], true for those that are certain to fail.
         parts: a row of hashed parts for each, as `describe_parts` gives. A scorer's race fills it in.
         costs: [candidates], what each is expected to cost, in any unit. It serves `prefer="cheapest"`.
+        unknown: [candidates], true for those of which nothing is predicted. Their other entries are ignored.
     """
 
     odds: ArrayLike | None = None
@@ -33,6 +35,7 @@ class Prior:
     broken: ArrayLike | None = None
     parts: ArrayLike | None = None
     costs: ArrayLike | None = None
+    unknown: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +49,41 @@ class CheckedPrior:
     broken: np.ndarray
     parts: np.ndarray | None
     costs: np.ndarray | None
+    unknown: np.ndarray
 
 
 def predict_prior(scorer: Any, candidates: Sequence[Any], tasks: Sequence[Any], model: str | None) -> Prior:
-    """Ask a `Scorer`, or any object with its `predict` or just its `score` method."""
-    options = {} if model is None else {"model": model}
+    """Ask a `Scorer`, or any object with its `predict` or just its `score` method.
+
+    Source that it cannot read can still be run, so it races without a prediction.
+    """
     parts = describe_parts(candidates, model)
+    try:
+        return replace(_predicted(scorer, candidates, tasks, model), parts=parts)
+    except UnreadableError as error:
+        unknown = np.isin(np.arange(len(candidates)), list(error.reasons))
+    if unknown.all():
+        return Prior(parts=parts)
+    rest = _predicted(scorer, [candidates[row] for row in np.flatnonzero(~unknown)], tasks, model)
+
+    def spread(values: ArrayLike | None) -> np.ndarray | None:
+        if values is None:
+            return None
+        rows = np.zeros((len(candidates), *np.shape(values)[1:]), np.float32)
+        rows[~unknown] = values
+        return rows
+
+    fields = map(spread, (rest.odds, rest.uncertainty, rest.embeddings, rest.broken))
+    return replace(Prior(*fields), parts=parts, unknown=unknown)
+
+
+def _predicted(scorer: Any, candidates: Sequence[Any], tasks: Sequence[Any], model: str | None) -> Prior:
+    options = {} if model is None else {"model": model}
     if not hasattr(scorer, "predict"):
-        return Prior(scorer.score(candidates, tasks, **options), parts=parts)
+        return Prior(scorer.score(candidates, tasks, **options))
     prediction = scorer.predict(candidates, tasks, **options)
     broken = [any(finding.severity == "error" for finding in found) for found in prediction.findings]
-    return Prior(prediction.odds, prediction.uncertainty, prediction.embeddings, broken, parts)
+    return Prior(prediction.odds, prediction.uncertainty, prediction.embeddings, broken)
 
 
 def describe_parts(candidates: Sequence[Any], model: str | None = None) -> np.ndarray | None:
@@ -79,7 +106,7 @@ def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:
         if odds.size and not 0 <= odds.min() <= odds.max() <= 1:
             raise InputError("the prior's odds must be between 0 and 1")
         odds = odds if odds.ndim == 2 else odds[:, None]
-    broken = _array(prior.broken, "broken", candidates, (1,))
+    broken, unknown = _mask(prior.broken, "broken", candidates), _mask(prior.unknown, "unknown", candidates)
     parts, costs = (
         _array(prior.parts, "parts", candidates, (2,), np.int8),
         _array(prior.costs, "costs", candidates, (1,)),
@@ -93,10 +120,16 @@ def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:
         odds,
         _array(prior.uncertainty, "uncertainty", candidates, (1,)),
         _array(prior.embeddings, "embeddings", candidates, (2,)),
-        np.zeros(candidates, bool) if broken is None else broken.astype(bool),
+        broken & ~unknown,
         parts,
         costs,
+        unknown,
     )
+
+
+def _mask(values: ArrayLike | None, name: str, rows: int) -> np.ndarray:
+    array = _array(values, name, rows, (1,))
+    return np.zeros(rows, bool) if array is None else array.astype(bool)
 
 
 def _array(

@@ -29,7 +29,8 @@ class Hints:
         self.parts = _stacked(self.parts, prior.parts, *sizes, "parts")
         unknown = np.full(prior.count, np.nan)
         odds = prior.odds
-        self.predicted = np.append(self.predicted, unknown if odds is None else odds.mean(axis=1))
+        means = unknown if odds is None else np.where(prior.unknown, np.nan, odds.mean(axis=1))
+        self.predicted = np.append(self.predicted, means)
         self.uncertainty = np.append(
             self.uncertainty, unknown if prior.uncertainty is None else prior.uncertainty
         )
@@ -37,9 +38,12 @@ class Hints:
         if odds is None or odds.shape[1] == 1:
             self._odds.extend([None] * prior.count)
             return
-        self._odds.extend(odds.astype(np.float16))
-        self._task_totals += (~prior.broken).astype(np.float32) @ odds
-        self.task_rows += int((~prior.broken).sum())
+        self._odds += [
+            None if blank else row for row, blank in zip(odds.astype(np.float16), prior.unknown, strict=True)
+        ]
+        telling = ~(prior.broken | prior.unknown)
+        self._task_totals += telling.astype(np.float32) @ odds
+        self.task_rows += int(telling.sum())
 
     def views(self) -> tuple[list[np.ndarray], list[float]]:
         """The ways in which candidates may be alike, and how much each is expected to matter."""
