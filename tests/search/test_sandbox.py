@@ -1,4 +1,6 @@
 import dataclasses
+import shutil
+import sys
 import time
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from flowodds_search import Sandbox
 from flowodds_search.errors import Outage, SandboxUnavailable, WorkflowFailure
 from flowodds_search.sandbox import bubblewrap
+from flowodds_search.sandbox.state import sandbox_state
 
 needs_bubblewrap = pytest.mark.skipif(not Sandbox().isolated, reason="bubblewrap is not usable here")
 
@@ -105,3 +108,56 @@ def test_only_bubblewrap_hides_files_and_the_network(box, server, tmp_path):
         f"import socket\nsocket.create_connection(('127.0.0.1', {server.server_port}), 2)"
     )
     assert (read.error is not None, connect.error is not None) == (box.isolated, box.isolated)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="namespaces are Linux's")
+def test_generated_code_cannot_make_a_user_namespace(box):
+    assert box.run_program("import ctypes", expression="ctypes.CDLL(None).unshare(0x10000000)").value == "-1"
+
+
+@pytest.fixture
+def own_bwrap(monkeypatch, tmp_path):
+    """Puts a script in the place of bubblewrap, and empty folders in that of the kernel's settings."""
+
+    def install(script):
+        (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+
+    monkeypatch.setattr(bubblewrap, "find", bubblewrap.find.__wrapped__)
+    monkeypatch.setattr(bubblewrap, "_KERNEL_SETTINGS", tmp_path)
+    monkeypatch.setattr(bubblewrap, "_CONTAINER_MARKS", ())
+    for folder in ("kernel", "user"):
+        (tmp_path / folder).mkdir()
+    return install
+
+
+def test_nested_namespaces_are_disabled_where_bubblewrap_can(own_bwrap):
+    own_bwrap("exit 0")
+    assert "--disable-userns" in bubblewrap.find(1)
+
+
+@needs_bubblewrap
+def test_an_old_bubblewrap_still_isolates(own_bwrap):
+    own_bwrap(f'case "$*" in *--disable-userns*|*--size*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"')
+    assert sandbox_state().ok
+    assert Sandbox().run_program("import os", expression="os.path.exists('/home')").value == "False"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the remedies are Linux's")
+@pytest.mark.parametrize(
+    ("setting", "value", "remedy"),
+    [
+        ("kernel/apparmor_restrict_unprivileged_userns", 1, "apparmor_parser"),
+        ("kernel/unprivileged_userns_clone", 0, "unprivileged_userns_clone=1"),
+        ("user/max_user_namespaces", 0, "max_user_namespaces=15000"),
+        ("kernel/apparmor_restrict_unprivileged_userns", 0, "seccomp=unconfined"),
+    ],
+)
+def test_a_blocked_sandbox_names_its_remedy(own_bwrap, tmp_path, setting, value, remedy):
+    own_bwrap("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    (tmp_path / setting).write_text(f"{value}\n")
+    with pytest.raises(SandboxUnavailable, match=f"uid map.*{remedy}.*--allow-unisolated"):
+        Sandbox().require()
+    state = sandbox_state()
+    assert (state.ok, "uid map" in state.detail, remedy in state.remedy) == (False, True, True)

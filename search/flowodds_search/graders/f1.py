@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from fractions import Fraction
+from itertools import product
 
 from flowodds import Task
 from flowodds_search.graders.base import Grader
@@ -24,7 +25,8 @@ _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
 def token_f1(answer: str, expected: str) -> float:
     """Case, accents, punctuation and articles do not count. Numbers count by value, and must not conflict."""
-    return max(_f1(_tokens(answer, hyphen), _tokens(expected, hyphen)) for hyphen in (" ", ""))
+    manners = product((" ", ""), (True, False))
+    return max(_f1(_tokens(answer, *manner), _tokens(expected, *manner)) for manner in manners)
 
 
 def _f1(given: Counter[str | Fraction], expected: Counter[str | Fraction]) -> float:
@@ -34,11 +36,15 @@ def _f1(given: Counter[str | Fraction], expected: Counter[str | Fraction]) -> fl
     return 2 * (given & expected).total() / (given.total() + expected.total())
 
 
-def _tokens(original: str, hyphen: str) -> Counter[str | Fraction]:
+def _tokens(original: str, hyphen: str, scaled: bool) -> Counter[str | Fraction]:
+    """A hyphen may join words or part them, and "1.6 million" may stand for 1.6 or for 1,600,000."""
     text, end = with_digits(plain(original)), 0
     tokens: list[str | Fraction] = []
     for numeral in numerals(text):
-        tokens += [*_words(text[end : numeral.start], hyphen), numeral.value * max(numeral.scale, 1)]
+        tokens += [
+            *_words(text[end : numeral.start], hyphen),
+            numeral.value * (numeral.scale if scaled else 1),
+        ]
         end = numeral.end + 2 * bool(re.match(r"(?:st|nd|rd|th)\b", text[numeral.end : numeral.end + 3]))
     tokens += _words(text[end:], hyphen)
     return Counter([token for token in tokens if token not in _ARTICLES] or tokens or original.split())

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from flowodds import Task
 from flowodds.errors import MissingExtraError
 from flowodds_search.errors import Outage
+from flowodds_search.graders import number
 from flowodds_search.graders.base import Grader, task_field
-from flowodds_search.graders.number import has_number_reference, lone_quantity
-from flowodds_search.graders.references import accepted_answers, lacks_reference, reference
-from flowodds_search.llm.replies import last_boxed, stated_answer
+from flowodds_search.graders.quantities import lone_quantity
+from flowodds_search.graders.references import final_answers, lacks_reference, reference
+from flowodds_search.llm.replies import stated_answer
 from flowodds_search.llm.thinking import without_thinking
 from flowodds_search.sandbox import Sandbox
 
@@ -21,6 +22,8 @@ _LAYOUT = re.compile(r"\\(?:left|right|displaystyle)(?![a-z])|(?<!\\)\\[!,;: ]|(
 _DELIMITED = re.compile(r"\$\$?([^$]+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.DOTALL)
 # A word after a number may be a unit or a factor, so math-verify decides those.
 _BARE_NUMBER = re.compile(r"(?:\\[dt]?frac|[^a-zA-Z])+")
+_PROSE = re.compile(r"(?:\b[a-zA-Z]{2,}\b[^a-zA-Z]+){3}[a-zA-Z]{2}")
+_SYMBOLIC = re.compile(r"[\\^√π]|\b(?:root|sqrt|pi|squared|times)\b")
 
 
 def _expression(text: str) -> str:
@@ -53,8 +56,9 @@ def _is_equal(given: str, expected: str, sandbox: Sandbox) -> bool:
 def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
     answer = without_thinking(answer)
     given = _expression(stated_answer(answer) or answer)
-    references = (last_boxed(text) or text.rpartition("####")[2] for text in accepted_answers(task))
-    return float(any(_is_equal(given, _expression(text), sandbox) for text in references))
+    if _PROSE.search(given) and not _SYMBOLIC.search(given) and number.has_number_reference(task):
+        return number.GRADER.score(answer, task, sandbox)
+    return float(any(_is_equal(given, _expression(text), sandbox) for text in final_answers(task)))
 
 
 def _problem(task: Task) -> str | None:
@@ -67,7 +71,7 @@ def _suits(tasks: Sequence[Task]) -> bool:
     if any(re.search(r"\\[a-z]+\{|\\(?:pi|infty)\b", str(reference(task))) for task in tasks):
         return True
     # A few odd references among numbers, as in AIME, do not make a set of questions about text.
-    numbers = sum(has_number_reference(task) and not task_field(task, "ref_text") for task in tasks)
+    numbers = sum(number.has_number_reference(task) and not task_field(task, "ref_text") for task in tasks)
     return numbers >= 0.9 * len(tasks)
 
 

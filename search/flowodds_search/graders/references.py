@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from flowodds import Task
+from flowodds_search.llm.replies import last_boxed
 from flowodds_search.statement import folded, listed_in, matching
 
 # In order of preference. Case, spaces, hyphens and underscores do not count.
@@ -41,6 +42,11 @@ def accepted_answers(task: Task) -> list[str]:
     """The reference's alternatives: from a list, a value with aliases, or the text of either in a cell."""
     aliases = list(matching(ALIASES_NAME, task.data).values())
     return list(dict.fromkeys(_alternatives([reference(task), *aliases])))
+
+
+def final_answers(task: Task) -> list[str]:
+    """The accepted answers, without the working before a box or GSM8K's ####."""
+    return [last_boxed(text) or text.rpartition("####")[2].strip() for text in accepted_answers(task)]
 
 
 def lacks_reference(task: Task) -> str | None:

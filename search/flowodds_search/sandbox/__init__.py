@@ -52,8 +52,9 @@ class Sandbox:
             raise SandboxUnavailable("generated code can only be run on Linux or macOS; on Windows, use WSL")
         if not (self.isolated or self.allow_unisolated):
             raise SandboxUnavailable(
-                f"this runs generated code, and {bubblewrap.find(self.scratch_mb * _MB)}. Install "
-                "bubblewrap, or pass --allow-unisolated to let that code reach your files and the network"
+                f"this runs generated code, and {bubblewrap.find(self.scratch_mb * _MB)}. "
+                f"{bubblewrap.remedy()}. "
+                "Or pass --allow-unisolated to let that code reach your files and the network"
             )
 
     def run_workflow(self, code: str, task: str, ask: Callable[[Any], Any], *, seed: str = "") -> str:

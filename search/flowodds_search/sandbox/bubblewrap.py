@@ -7,9 +7,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 SCRATCH = "/tmp"
 _SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64", "/etc/ld.so.cache")
+_KERNEL_SETTINGS = Path("/proc/sys")
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
 def interpreter() -> str:
@@ -30,9 +33,10 @@ def find(scratch_bytes: int) -> tuple[str, ...] | str:
     if program is None:
         return "bubblewrap is not installed"
     problem = ""
-    # --size arrived in bubblewrap 0.7.
-    for size in (["--size", str(scratch_bytes)], []):
-        command = (program, *_arguments(size))
+    size, no_nesting = ["--size", str(scratch_bytes)], ["--unshare-user", "--disable-userns"]
+    # --size arrived in bubblewrap 0.7, and --disable-userns in 0.8. Without it, child.py's filter remains.
+    for newer_options in ([*no_nesting, *size], size, []):
+        command = (program, *_arguments(newer_options))
         try:
             trial = subprocess.run(
                 [*command, interpreter(), "-S", "-c", "import ctypes"],
@@ -48,10 +52,44 @@ def find(scratch_bytes: int) -> tuple[str, ...] | str:
     return f"bubblewrap does not work here ({problem})"
 
 
-def _arguments(size: list[str]) -> list[str]:
+def remedy() -> str:
+    """What would let bubblewrap work on this machine."""
+    if sys.platform != "linux":
+        return "Run it on Linux: in a virtual machine, or under WSL on Windows"
+    program = shutil.which("bwrap")
+    if program is None:
+        return "Install it, as with `sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`"
+    if _kernel_setting("user/max_user_namespaces") == "0":
+        return "The kernel allows no user namespaces: run `sudo sysctl user.max_user_namespaces=15000`"
+    if _kernel_setting("kernel/unprivileged_userns_clone") == "0":
+        return (
+            "The kernel keeps user namespaces for root: run `sudo sysctl kernel.unprivileged_userns_clone=1`"
+        )
+    is_contained = any(map(os.path.exists, _CONTAINER_MARKS))
+    if _kernel_setting("kernel/apparmor_restrict_unprivileged_userns") == "1" and not is_contained:
+        profile = f"abi <abi/4.0>, profile bwrap {os.path.realpath(program)} flags=(unconfined) {{ userns, }}"
+        return (
+            "AppArmor blocks user namespaces, as on Ubuntu 24.04. Give bubblewrap a profile with "
+            f"`echo '{profile}' | sudo tee /etc/apparmor.d/bwrap "
+            "&& sudo apparmor_parser -r /etc/apparmor.d/bwrap`"
+        )
+    return (
+        "It must be allowed to create user namespaces. Start a Docker container with "
+        "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined`"
+    )
+
+
+def _kernel_setting(name: str) -> str | None:
+    try:
+        return (_KERNEL_SETTINGS / name).read_text().strip()
+    except OSError:
+        return None
+
+
+def _arguments(newer_options: list[str]) -> list[str]:
     arguments = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     # The scratch folder comes first, since Python itself may be installed under /tmp.
-    arguments += [*size, "--tmpfs", SCRATCH, "--dev", "/dev"]
+    arguments += [*newer_options, "--tmpfs", SCRATCH, "--dev", "/dev"]
     prefixes = {sys.base_prefix, os.path.realpath(sys.base_prefix)}
     libraries = [os.path.join(prefix, name) for prefix in sorted(prefixes) for name in ("lib", "lib64")]
     for path in dict.fromkeys([*_SYSTEM, *libraries, interpreter(), *package_folders()]):

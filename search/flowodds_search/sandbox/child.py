@@ -21,8 +21,8 @@ from typing import Any
 
 Info = collections.namedtuple("Info", ["name", "author", "content", "iteration_idx"])
 
-# Per machine: its audit number, the number of clone, and those of fork and vfork.
-_PROCESS_CALLS = {"x86_64": (0xC000003E, 56, (57, 58)), "aarch64": (0xC00000B7, 220, ())}
+# Per machine: its audit number, the number of clone, and those of unshare, setns, fork and vfork.
+_PROCESS_CALLS = {"x86_64": (0xC000003E, 56, (272, 308, 57, 58)), "aarch64": (0xC00000B7, 220, (97, 268))}
 
 
 class Channel:
@@ -44,10 +44,10 @@ class Channel:
 
 
 def forbid_new_processes() -> bool:
-    """Install a seccomp filter that allows threads only. Unlike RLIMIT_NPROC, it binds root too."""
+    """Install a seccomp filter that allows threads, but no processes or namespaces. It binds root too."""
     if sys.platform != "linux" or os.uname().machine not in _PROCESS_CALLS or sys.maxsize < 2**32:
         return False
-    architecture, clone, forks = _PROCESS_CALLS[os.uname().machine]
+    architecture, clone, forbidden = _PROCESS_CALLS[os.uname().machine]
     load, if_equal, if_any_bit, finish = 0x20, 0x15, 0x45, 0x06
     allow, refuse, not_implemented = 0x7FFF0000, 0x50000 | 1, 0x50000 | 38
     x32_bit, clone3, clone_thread = 0x40000000, 435, 0x10000
@@ -55,8 +55,8 @@ def forbid_new_processes() -> bool:
     program += [(if_any_bit, 0, 1, x32_bit), (finish, 0, 0, refuse)]
     # The flags of clone3 are out of a filter's reach; told that it is missing, libc uses clone.
     program += [(if_equal, 0, 1, clone3), (finish, 0, 0, not_implemented)]
-    for fork in forks:
-        program += [(if_equal, 0, 1, fork), (finish, 0, 0, refuse)]
+    for call in forbidden:
+        program += [(if_equal, 0, 1, call), (finish, 0, 0, refuse)]
     program += [(if_equal, 0, 3, clone), (load, 0, 0, 16), (if_any_bit, 1, 0, clone_thread)]
     program += [(finish, 0, 0, refuse), (finish, 0, 0, allow)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
