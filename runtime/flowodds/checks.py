@@ -13,11 +13,12 @@ from flowodds.workflow import Workflow
 _LIKELY = 0.5
 # These are defects on any path, however rare.
 _ALWAYS_REPORTED = frozenset(
-    {"undefined-name", "undefined-prompt", "wrong-arguments", "wrong-key", "list-as-message", "bad-format"}
+    {"undefined-name", "undefined-operator", "undefined-prompt", "wrong-arguments", "wrong-key"}
+    | {"list-as-message", "bad-format"}
 )
 _REPORTED_HAZARDS = frozenset(
     {"cut-short", "newer-syntax", "no-cost-returned", "not-followed", "undefined-name", "undefined-prompt"}
-    | {UNREADABLE}
+    | {"wrong-arguments", UNREADABLE}
 )
 _ANSWER_WORDS = ("answer", "code", "solution", "result", "output", "response", "final", "choice", "decision")
 _BAD_FORMS = {

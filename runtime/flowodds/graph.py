@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowodds.errors import InputError, LimitError
-from flowodds.limits import MAX_NODES
+from flowodds.limits import MAX_EDGES, MAX_NODES
 
 Edge = tuple[str, str]
 _TEXT_FIELDS = ("prompt", "role", "operator", "model")
@@ -43,6 +43,8 @@ def parse_graph(nodes: Any, edges: Any, label: str) -> tuple[tuple[Node, ...], t
         raise InputError(f'{label}: "edges" must be a list, not {type(edges).__name__}')
     if len(nodes) > MAX_NODES:
         raise LimitError(f"{label} has {len(nodes):,} nodes, over the limit of {MAX_NODES:,}")
+    if len(edges) > MAX_EDGES:
+        raise LimitError(f"{label} has {len(edges):,} edges, over the limit of {MAX_EDGES:,}")
     parsed = tuple(_parse_node(node, f"{label}, node {number}") for number, node in enumerate(nodes, 1))
     ids: set[str] = set()
     for node in parsed:

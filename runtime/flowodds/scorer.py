@@ -209,7 +209,7 @@ class Scorer:
         if not isinstance(model, str | None):
             raise InputError(f"model must be the name of an LLM, not {type(model).__name__}")
         candidates, task_set = _workflow_list(workflows), self._engine.task_set(_texts(tasks))
-        distinct = list({workflow.key: workflow for workflow in candidates}.values())
+        distinct = list({workflow.trace_key: workflow for workflow in candidates}.values())
         odds = np.zeros((len(distinct), len(task_set.texts)), np.float32)
         uncertainty = np.zeros(len(distinct), np.float32)
         encoded: dict[int, EncodedWorkflow] = {}
@@ -221,8 +221,8 @@ class Scorer:
                 odds[batch.places] = batch_odds
                 noise = np.array([workflow.noise for workflow in batch.workflows])
                 uncertainty[batch.places] = score_uncertainty(batch_odds, member_logits, noise)
-        place_of = {workflow.key: place for place, workflow in enumerate(distinct)}
-        places = [place_of[workflow.key] for workflow in candidates]
+        place_of = {workflow.trace_key: place for place, workflow in enumerate(distinct)}
+        places = [place_of[workflow.trace_key] for workflow in candidates]
         ordered = [encoded[place] for place in places]
         states = np.array([workflow.state[: self._embedding_size] for workflow in ordered], np.float32)
         # Converters list under "unread" what they could not see of a framework's workflow.

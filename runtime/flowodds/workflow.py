@@ -11,7 +11,9 @@ from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.graph import Edge, Node, parse_graph, parse_id
 from flowodds.limits import require_text_within_limit
-from flowodds.tracing import Trace, trace_graph, trace_source
+from flowodds.tracing import Trace, equivalent_graph, trace_graph, trace_source
+
+_TEMPLATE = "operator_template"
 
 
 class Workflow:
@@ -21,6 +23,8 @@ class Workflow:
 
     Attributes:
         key: a digest of the content and the model. Workflows that differ only in id or `extra` share it.
+        operators: the source of an AFlow run's template/operator.py. It belongs to the run, so it is no
+            part of `key`. `trace_key` covers it too, and is the one to cache a trace or a prediction by.
         extra: fields of the record that flowodds does not interpret; `to_dict` writes them back.
         origin: where a reader found it, for messages. It is not stored.
     """
@@ -31,6 +35,7 @@ class Workflow:
         id: str | int | None = None,
         code: str | None = None,
         prompts: str = "",
+        operators: str = "",
         graph: tuple[tuple[Node, ...], tuple[Edge, ...]] = ((), ()),
         model: str | None = None,
         extra: Mapping[str, Any] | None = None,
@@ -46,23 +51,38 @@ class Workflow:
             code, prompts = _clean_source(code, "code", label), _clean_source(prompts, "prompts", label)
             content, text = code, code + prompts
         require_text_within_limit(text, label)
+        operators = _clean_source(operators, _TEMPLATE, label)
+        require_text_within_limit(operators, f"the template of {label}")
         self.code = code
         self.prompts = prompts
+        self.operators = operators
         self.model = model or None
         self.extra = dict(extra or {})
         self.origin = origin
         self.key = digest(content, prompts, model or "")
+        self.trace_key = digest(self.key, operators) if operators else self.key
         self.id = f"w-{self.key[:12]}" if id is None else parse_id(id, label)
         self._graph = graph
 
     @classmethod
     def from_code(
-        cls, source: str, prompts: str = "", *, id: str | int | None = None, model: str | None = None
+        cls,
+        source: str,
+        prompts: str = "",
+        *,
+        id: str | int | None = None,
+        model: str | None = None,
+        operators: str = "",
     ) -> Workflow:
-        """Read an AFlow graph.py with its prompt.py, or an ADAS `forward` function."""
+        """Read Python that calls an LLM client, an ADAS `forward` function, or an AFlow graph.py.
+
+        Args:
+            prompts: the source of the prompt.py or prompts.py that it imports.
+            operators: the source of an AFlow run's template/operator.py.
+        """
         if source is None:
             raise InputError(f'{_label(id)}: "code" must be a string, not None')
-        return cls(id=id, code=source, prompts=prompts, model=model)
+        return cls(id=id, code=source, prompts=prompts, operators=operators, model=model)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Workflow:
@@ -71,9 +91,11 @@ class Workflow:
             raise InputError(f"a workflow must be an object, not {type(record).__name__}")
         id, model = record.get("id"), record.get("model")
         if record.get("code") is not None:
-            prompts = "" if record.get("prompts") is None else record["prompts"]
-            extra = _without(record, "code", "prompts")
-            return cls(id=id, code=record["code"], prompts=prompts, model=model, extra=extra)
+            prompts, operators = ("" if record.get(k) is None else record[k] for k in ("prompts", _TEMPLATE))
+            extra = _without(record, "code", "prompts", _TEMPLATE)
+            return cls(
+                id=id, code=record["code"], prompts=prompts, operators=operators, model=model, extra=extra
+            )
         if "nodes" not in record:
             raise InputError(f'{_label(id)} has neither "nodes" nor "code"')
         edges = () if record.get("edges") is None else record["edges"]
@@ -89,6 +111,8 @@ class Workflow:
             record["code"] = self.code
             if self.prompts:
                 record["prompts"] = self.prompts
+            if self.operators:
+                record[_TEMPLATE] = self.operators
         if self.model:
             record["model"] = self.model
         return {**record, **self.extra}
@@ -102,7 +126,19 @@ class Workflow:
         """The trace, without keeping it: a kept one takes several times the memory of its source."""
         if "trace" in self.__dict__:
             return self.trace
-        return trace_graph(*self._graph) if self.code is None else trace_source(self.code, self.prompts)
+        if self.code is None:
+            return trace_graph(*self._graph)
+        return trace_source(self.code, self.prompts, self.operators)
+
+    def as_scored(self, trace: Trace) -> tuple[Workflow, Trace]:
+        """What the network reads, given this workflow's trace.
+
+        It was trained on AFlow, ADAS and graphs, so any other source is shown as the graph of its calls.
+        """
+        if trace.dialect in ("aflow", "adas", "graph", "unknown"):
+            return self, trace
+        nodes, edges, graph_trace = equivalent_graph(trace)
+        return Workflow(id=self.id, graph=(nodes, edges), model=self.model), graph_trace
 
     @property
     def label(self) -> str:

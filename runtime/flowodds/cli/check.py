@@ -15,7 +15,7 @@ from flowodds.checks import check as find_defects
 from flowodds.cli.destinations import text_output
 from flowodds.cli.messages import ReadingLog, counted, progress_bar, say
 from flowodds.escaping import json_line, terminal_text
-from flowodds.findings import Finding
+from flowodds.findings import UNREADABLE, Finding
 from flowodds.mermaid import to_mermaid
 from flowodds.readers import iter_workflows
 from flowodds.readers.files.paths import file_type
@@ -31,11 +31,11 @@ def check(paths: tuple[str, ...], format_: str, mermaid: bool) -> None:
     """Explain the defects of workflows, without executing them.
 
     An error means that a workflow fails on every path; a warning, that it probably scores badly.
-    The exit status is 1 if there is an error or a refused candidate.
+    The exit status is 1 if there is an error, a refused candidate or source that cannot be read.
     """
     log = ReadingLog()
     workflows = iter_workflows(paths, on_refused=log.on_refused, on_skipped=log.on_skipped)
-    checked = 0
+    checked = unreadable = 0
     severities: Counter[str] = Counter()
     with (
         text_output(None, for_people=format_ == "text") as out,
@@ -44,6 +44,7 @@ def check(paths: tuple[str, ...], format_: str, mermaid: bool) -> None:
         for workflow in workflows:
             findings = find_defects(workflow)
             checked += 1
+            unreadable += any(finding.code == UNREADABLE for finding in findings)
             severities.update(finding.severity for finding in findings)
             if format_ == "jsonl":
                 out.write(json_line(_record(workflow, findings, mermaid)) + "\n")
@@ -56,7 +57,9 @@ def check(paths: tuple[str, ...], format_: str, mermaid: bool) -> None:
     if checked:
         totals = ", ".join(counted(severities[severity], severity) for severity in ("error", "warning"))
         say(f"Checked {counted(checked, 'workflow')}: {totals}")
-    if severities["error"] or log.refused:
+    if unreadable:
+        say(f"Could not read {counted(unreadable, 'workflow')}")
+    if severities["error"] or log.refused or unreadable:
         raise SystemExit(1)
 
 
@@ -82,7 +85,7 @@ def _source_file(workflow: Workflow, finding: Finding) -> str | None:
     origin = Path(workflow.origin or "")
     if file_type(origin) != ".py":
         return None
-    return str((finding.part == "prompts" and rounds.prompt_file(origin)) or origin)
+    return str((finding.part == "prompts" and rounds.prompt_file(origin, workflow.code or "")) or origin)
 
 
 def _explain(workflow: Workflow, finding: Finding) -> str:

@@ -39,6 +39,7 @@ class Featurizer:
         self, workflows: Sequence[Workflow], traces: Sequence[Trace], model: str | None = None
     ) -> list[WorkflowFeatures]:
         """`model` is the executing LLM of workflows that name none."""
+        workflows, traces = as_scored(workflows, traces)
         facts = [gather_facts(trace) for trace in traces]
         texts = [view_texts(*pair, name_llms=False) for pair in zip(workflows, facts, strict=True)]
         row_of: dict[str, int] = {}
@@ -115,6 +116,11 @@ class Featurizer:
         weights = np.full(len(in_program) + len(in_prompt), 3 / max(len(in_program), 16) ** 0.5, np.float32)
         weights[len(in_program) :] = prompt_gain * 1.5 / max(len(in_prompt), 16) ** 0.5
         return np.concatenate([in_program, in_prompt]), weights
+
+
+def as_scored(workflows: Sequence[Workflow], traces: Sequence[Trace]) -> tuple[list[Workflow], list[Trace]]:
+    pairs = [workflow.as_scored(trace) for workflow, trace in zip(workflows, traces, strict=True)]
+    return [workflow for workflow, _ in pairs], [trace for _, trace in pairs]
 
 
 def _working_steps(facts: Facts) -> list[bool]:

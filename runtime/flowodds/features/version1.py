@@ -10,7 +10,7 @@ import numpy as np
 from flowodds.features import hashing
 from flowodds.features.arrays import WorkflowFeatures
 from flowodds.features.facts import Facts, gather_facts
-from flowodds.features.featurizer import Featurizer
+from flowodds.features.featurizer import Featurizer, as_scored
 from flowodds.features.tasks import TASK_NUMBERS, plain
 from flowodds.features.text import Floats
 from flowodds.features.views import Texts, encode_groups, view_arrays, view_texts
@@ -26,6 +26,7 @@ class FeaturizerV1(Featurizer):
     def workflows(
         self, workflows: Sequence[Workflow], traces: Sequence[Trace], model: str | None = None
     ) -> list[WorkflowFeatures]:
+        workflows, traces = as_scored(workflows, traces)
         facts = [gather_facts(trace) for trace in traces]
         texts = [view_texts(*pair, name_llms=True) for pair in zip(workflows, facts, strict=True)]
         prose = encode_groups(self.text, [group.prose for group in texts])

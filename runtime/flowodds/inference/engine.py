@@ -132,7 +132,7 @@ class Engine:
     ) -> Iterator[Batch]:
         """Encode distinct workflows, in batches of any order. `prepared` is for these, and this `model`."""
         runs, traces = prepared or Prepared()
-        place_of = {workflow.key: place for place, workflow in enumerate(workflows)}
+        place_of = {workflow.trace_key: place for place, workflow in enumerate(workflows)}
 
         def encode(run: Run) -> Batch:
             places = [place_of[key] for key in run.keys]
@@ -140,14 +140,16 @@ class Engine:
             rows = zip(states.numpy(), run.traits, strict=True)
             batch = [EncodedWorkflow(state.copy(), *traits) for state, traits in rows]
             for place, encoded in zip(places, batch, strict=True):
-                self.workflow_cache.put((workflows[place].key, workflows[place].model or model), encoded)
+                self.workflow_cache.put(
+                    (workflows[place].trace_key, workflows[place].model or model), encoded
+                )
             return Batch(places, batch, states)
 
         known, new, ready = [], [], {key for run in runs for key in run.keys}
         for place, workflow in enumerate(workflows):
-            if workflow.key in ready:
+            if workflow.trace_key in ready:
                 continue
-            if encoded := self.workflow_cache.get((workflow.key, workflow.model or model)):
+            if encoded := self.workflow_cache.get((workflow.trace_key, workflow.model or model)):
                 known.append((place, encoded))
             else:
                 new.append(workflow)
@@ -158,12 +160,12 @@ class Engine:
             yield Batch(places, batch, self.device.place(np.array([encoded.state for encoded in batch])))
         for start in range(0, len(new), sizes.stream):
             chosen = new[start : start + sizes.stream]
-            traced = [traces.get(workflow.key) or workflow.trace_once() for workflow in chosen]
+            traced = [traces.get(workflow.trace_key) or workflow.trace_once() for workflow in chosen]
             yield from map(encode, self._runs(chosen, traced, model, self.device.name))
 
     def prepare(self, workflows: Sequence[Workflow], model: str | None, device: str) -> Prepared:
         """All the work on these workflows that comes before the graphs, in runs that suit `device`."""
-        distinct = list({workflow.key: workflow for workflow in workflows}.values())
+        distinct = list({workflow.trace_key: workflow for workflow in workflows}.values())
         traces = [workflow.trace_once() for workflow in distinct]
         return Prepared(list(self._runs(distinct, traces, model, device)))
 
@@ -177,7 +179,7 @@ class Engine:
         unfamiliar |= abilities.unknown
         for rows in batches_by_size(features, device):
             yield Run(
-                [workflows[row].key for row in rows],
+                [workflows[row].trace_key for row in rows],
                 collate([features[row] for row in rows]) | {"ability": abilities.levels[rows]},
                 [
                     (

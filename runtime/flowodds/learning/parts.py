@@ -72,9 +72,9 @@ class Describer:
         keys, parts = np.zeros(len(workflows), np.uint64), np.zeros((len(workflows), WIDTH), np.int8)
         for row, (workflow, default) in enumerate(zip(workflows, models, strict=True)):
             model = workflow.model or default or ""
-            if (found := self._cache.get((workflow.key, model))) is None:
+            if (found := self._cache.get((workflow.trace_key, model))) is None:
                 found = _identity(workflow, model), self._parts(workflow, model)
-                self._cache.put((workflow.key, model), found)
+                self._cache.put((workflow.trace_key, model), found)
             keys[row], parts[row] = found
         return Described(keys, parts)
 

@@ -31,6 +31,7 @@ from flowodds.tracing.values import (
 )
 
 _JSON_ATTRIBUTES = frozenset(name for kind in (list, dict, int, float) for name in dir(kind))
+_SELDOM_SET = frozenset({"tool_calls", "function_call", "refusal"})  # fields of an LLM client's reply
 _REAL_TYPES: dict[type, type] = {Set: set, Tally: collections.Counter, Stream: GeneratorType, Text: str}
 
 
@@ -100,7 +101,7 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
     if kind is Object:
         return _object_attribute(path, value, name)
     if kind is Unknown:
-        return Unknown(value.sources, value.edits)
+        return Unknown(value.sources, value.edits, 0.3 if name in _SELDOM_SET else 0.6)
     if kind is Function and name == "__repr__":
         return Function(name, lambda *_: value.name)
     if kind is Pending and name == "result":
@@ -123,11 +124,15 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
 def _object_attribute(path: Path, owner: Object, name: str) -> Any:
     if name in owner.attributes:
         value = owner.attributes[name]
-        if type(value) is Function and value.binds:
-            return Function(
-                name, lambda path, arguments, keywords: value.invoke(path, [owner, *arguments], keywords)
-            )
-        return value
+        if type(value) is not Function or value.binds is None:
+            return value
+        if value.binds != "classmethod" and "__members__" in owner.attributes:
+            return value  # looked up on its class, a method is given `self` by the caller
+        if value.binds == "property":
+            return call(path, value, [owner], {})
+        return Function(
+            name, lambda path, arguments, keywords: value.invoke(path, [owner, *arguments], keywords)
+        )
     if owner.missing is not None and name != "__dict__":
         return owner.missing(path, name)
     if owner.open or name.startswith("__"):

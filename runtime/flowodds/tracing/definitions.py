@@ -10,18 +10,28 @@ from flowodds.tracing.calling import call, get_attribute
 from flowodds.tracing.expressions import YIELDED, evaluate
 from flowodds.tracing.path import Path
 from flowodds.tracing.scope import Scope, Signature
-from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Unknown, derived
+from flowodds.tracing.values import Arguments, Binding, Function, Keywords, Object, Pending, Unknown, derived
 
 RunBody = Callable[[Sequence[ast.stmt], Scope, Path], Any]
 _INHERITED = "<inherited>"
 _FOLLOWED_HOOKS = ("__init__", "__call__")
+_FIELDS = "<fields>"
+_BINDINGS: dict[str, Binding] = {
+    "staticmethod": None,
+    "classmethod": "classmethod",
+    "property": "property",
+    "cached_property": "property",
+}
 
 
 def define_function(
     node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, path: Path, run_body: RunBody
 ) -> None:
     signature = Signature(node.name, node.args, lambda default: evaluate(default, scope, path))
-    decorators = {getattr(decorator, "id", "") for decorator in node.decorator_list}
+    decorators = set(map(_last_name, node.decorator_list))
+    if "setter" in decorators:
+        path.guessed = path.opaque = True
+        return
     path.spend(len(signature.parameters) + len(node.decorator_list))
     if decorators - {"staticmethod", "classmethod"}:
         path.guessed = path.opaque = True
@@ -47,8 +57,13 @@ def define_function(
             return run(path, names)
         return Pending(lambda: call(path, Function(node.name, lambda *_: run(path, names)), [], {}))
 
-    binds = is_method and "staticmethod" not in decorators
-    scope.assign(node.name, Function(node.name, invoke, binds=binds))
+    binds = next((_BINDINGS[name] for name in decorators if name in _BINDINGS), "method")
+    scope.assign(node.name, Function(node.name, invoke, binds=binds if is_method else None))
+
+
+def _last_name(node: ast.expr) -> str:
+    node = node.func if isinstance(node, ast.Call) else node
+    return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
 def _parent(instance: Any, inherited: dict[str, Any] | None) -> Object:
@@ -77,9 +92,12 @@ def define_class(node: ast.ClassDef, scope: Scope, path: Path, run_body: RunBody
         name in _FOLLOWED_HOOKS or not name.startswith("__") for name in members
     )
     if not is_plain:
-        members |= {
-            name: Unknown() for name, v in members.items() if type(v) is not Function and name != _INHERITED
-        }
+        if any(_last_name(base).endswith(("Enum", "Flag")) for base in node.bases):
+            members |= {
+                name: Unknown() for name, v in members.items() if type(v) is not Function and name[0] != "<"
+            }
+        annotated = [getattr(line.target, "id", "") for line in node.body if type(line) is ast.AnnAssign]
+        members[_FIELDS] = list(dict.fromkeys([*members.get(_FIELDS, ()), *annotated]))
 
     def instantiate(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
         path.allocate(len(definition.attributes))
@@ -91,10 +109,13 @@ def define_class(node: ast.ClassDef, scope: Scope, path: Path, run_body: RunBody
             path.guessed = path.opaque = True
         if "__init__" in members:
             call(path, get_attribute(path, instance, "__init__"), arguments, keywords)
-        elif not is_plain:
-            field = derived(path, [arguments, keywords])
-            instance.attributes |= {name: field for name, v in own.items() if type(v) is Unknown} | keywords
+        elif not is_plain:  # a dataclass, a pydantic model or the like
+            field = derived(path, [arguments, keywords, path.spread])
+            instance.attributes |= {name: field for name, v in own.items() if type(v) is Unknown}
+            instance.attributes |= dict(zip(members[_FIELDS], arguments, strict=False)) | keywords
             instance.missing = lambda *_: field
+            if "__post_init__" in members:
+                call(path, get_attribute(path, instance, "__post_init__"), [], {})
         return instance
 
     definition = Object(

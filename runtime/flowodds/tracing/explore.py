@@ -14,7 +14,9 @@ FEW_PATHS = 4
 MAX_PATHS = 16
 _MAX_PATHS_TO_PROVE = 64
 # These do not depend on the size or order of anything that the tracer approximates.
-_STATIC_DEFECTS = frozenset({"undefined-name", "undefined-prompt", "wrong-key", "syntax-error"})
+_STATIC_DEFECTS = frozenset(
+    {"undefined-name", "undefined-operator", "undefined-prompt", "wrong-key", "syntax-error"}
+)
 
 
 class _Walk(NamedTuple):

@@ -92,7 +92,7 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
 def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
     function = evaluate(node.func, scope, path)
     arguments = _elements(node.args, scope, path)
-    keywords = {}
+    keywords, spread = {}, None
     for keyword in node.keywords:
         value = evaluate(keyword.value, scope, path)
         if keyword.arg is not None:
@@ -101,7 +101,8 @@ def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
             keywords.update(value)
         else:
             path.guessed = path.opaque = True
-    path.site, path.line = node, node.lineno
+            spread = derived(path, value)
+    path.site, path.line, path.spread = node, node.lineno, spread
     return call(path, function, arguments, keywords)
 
 

@@ -209,11 +209,23 @@ def _sample(path: Path, values: Any, count: Any = None, *, options: Keywords) ->
 
 def _gather(path: Path, *work: Any, options: Keywords) -> Pending:
     path.guessed |= bool(options)  # return_exceptions hides failures
-    return Pending(lambda: [resolve(item) for item in work])
+
+    def wait() -> list[Any]:
+        try:
+            return [resolve(item) for item in work]
+        except Crash as crash:
+            crash.sure &= not options
+            raise
+
+    return Pending(wait)
 
 
-def _start(path: Path, work: Any, *_: Any, options: Keywords) -> Any:
-    resolve(work)
+def _start(path: Path, work: Any, options: Keywords) -> Any:
+    try:
+        resolve(work)
+    except Crash as crash:
+        crash.sure = False  # it only surfaces if the task is awaited, and outside a try block
+        raise
     return work
 
 
@@ -281,7 +293,7 @@ _MODULES: dict[str, dict[str, Any]] = {
         stand_in("gather", _gather, 0, 4096),
         stand_in("create_task", _start),
         stand_in("ensure_future", _start),
-        stand_in("wait_for", _start, 1, 2),
+        stand_in("wait_for", lambda path, work, *_, options: work, 1, 2),
         stand_in("run", lambda path, work, options: resolve(work)),
         stand_in("as_completed", lambda path, work, options: Stream(items_of(path, work))),
     ),

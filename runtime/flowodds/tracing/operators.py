@@ -69,6 +69,10 @@ def binary(path: Path, kind: type, left: Any, right: Any) -> Any:
             return concatenate(path, (left, to_text(path, right)))
         if left_type is Unknown and right_type in (str, Text):
             return concatenate(path, (to_text(path, left), right))
+        if path.names_slots and left_type is right_type is Unknown and (left.sources or right.sources):
+            joined = roughly(concatenate(path, (to_text(path, left), to_text(path, right))))
+            joined.is_str = False  # they may as well be numbers or lists
+            return joined
         if isinstance(left, tuple) and isinstance(right, tuple):
             path.allocate(len(left) + len(right))
             return left + right

@@ -7,10 +7,12 @@ import re
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowodds.tracing.path import Bound
 
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 # Guards the swap of the warning filters, and Python 3.11's parser, whose depth counter threads share.
 _LOCK = threading.Lock()
 _STRING_OR_COMMENT = re.compile(r"""#[^\n]*|(?<!\w)(?P<prefix>[a-zA-Z]{0,2})(?P<quote>'''|\"\"\"|'|")""")
@@ -39,6 +41,15 @@ def parse(source: str) -> Parsed:
         if tree is None:
             raise
         return Parsed(tree, error.lineno)
+
+
+def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes under `root` in source order, without the insides of the functions and classes it defines."""
+    waiting = list(ast.iter_child_nodes(root))[::-1]
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, FunctionNode | ast.ClassDef):
+            waiting += list(ast.iter_child_nodes(node))[::-1]
 
 
 def _parse_quietly(source: str) -> ast.Module:

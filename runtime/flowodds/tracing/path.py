@@ -60,6 +60,9 @@ class Path:
         self.line: int | None = None
         self.part: Part = "code"
         self.site: Any = None  # the call expression being evaluated
+        self.spread: Any = None  # the unknown mapping, if any, that it passes with **
+        self.names_slots = False  # whether an unknown value in a string is named after where it came from
+        self.entered = False  # a script has reached the function that is its workflow
         self.visited: list[int] = []
         self._turns: dict[Hashable, int] = {}
 
@@ -98,7 +101,7 @@ class Path:
         """Add a call, or merge it with the same turn of the same call on an earlier path."""
         log = self.log
         self.allocate_text(len(call.prompt) + len(call.role) + len(call.name))
-        identity = (self.site, call.operator, call.name, call.role, call.prompt)
+        identity = (self.site, call.operator, call.name, call.role, call.prompt, call.model)
         turn = self._turns[identity] = self._turns.get(identity, 0) + 1
         index = log.index_of.get((identity, turn))
         if index is None:

@@ -41,8 +41,8 @@ class Dialect(Protocol):
 
     NAME: str
 
-    def find_entry(self, program: Program) -> str | None:
-        """The function or class to run, or None if the source is not in this dialect."""
+    def find_entry(self, program: Program) -> Any:
+        """What `run` starts from, such as a function's name. None if the source is not in this dialect."""
 
-    def run(self, path: Path, program: Program, entry: str) -> Any:
+    def run(self, path: Path, program: Program, entry: Any) -> Any:
         """Walk one path on a stand-in task, and give the value that would be graded."""

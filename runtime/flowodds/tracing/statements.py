@@ -12,7 +12,7 @@ from flowodds.tracing.definitions import define_class, define_function
 from flowodds.tracing.expressions import assign, evaluate, test
 from flowodds.tracing.path import MAX_STEPS, Crash, Path
 from flowodds.tracing.scope import Scope
-from flowodds.tracing.values import Pending, Unknown, derived
+from flowodds.tracing.values import Object, Pending, Unknown, derived
 
 # A loop that replies control is followed this often before it is steered to its exit.
 _PATIENCE = 6
@@ -175,7 +175,9 @@ def _with(node: ast.With | ast.AsyncWith, scope: Scope, path: Path) -> Jump | No
     for item in node.items:
         value = evaluate(item.context_expr, scope, path)
         if item.optional_vars is not None:
-            assign(item.optional_vars, derived(path, value), scope, path)
+            # Nearly every context manager gives itself.
+            is_known = type(value) is Object and value.open
+            assign(item.optional_vars, value if is_known else derived(path, value), scope, path)
     return run_block(node.body, scope, path)
 
 

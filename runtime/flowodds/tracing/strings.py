@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flowodds.tracing.path import Crash, Path
-from flowodds.tracing.record import Source
+from flowodds.tracing.record import TASK, Source
 from flowodds.tracing.values import (
     SCALARS,
     Arguments,
@@ -43,7 +43,10 @@ def to_text(path: Path, value: Any) -> str | Text:
     if kind in SCALARS:
         return str(value) if kind is not int or value.bit_length() < 256 else Text("{value}", ())
     if kind is Unknown:
-        return Text("{value}", value.sources, value.edits)
+        slot = "{value}"
+        if path.names_slots and value.sources:
+            slot = "{task}" if value.sources == (TASK,) else "{reply}"
+        return Text(slot, value.sources, value.edits)
     parts = [
         to_text(path, leaf) if isinstance(leaf, Unknown) or type(leaf) in SCALARS else "object"
         for leaf in leaves(path, value)
@@ -51,6 +54,12 @@ def to_text(path: Path, value: Any) -> str | Text:
     inner = concatenate(path, ["[", *parts, "]"])
     template = inner if isinstance(inner, str) else inner.template
     return Text(template, sources_of(path, inner), ("repr",), composed=True)
+
+
+def wording(path: Path, value: Any) -> str:
+    """`str(value)`, with a slot for each part that is not fixed."""
+    text = to_text(path, value)
+    return text if isinstance(text, str) else text.template
 
 
 def roughly(text: str | Text) -> Text:
@@ -107,7 +116,7 @@ def fill(path: Path, template: str | Text, arguments: Arguments, keywords: Keywo
                 continue
             name = _FIELD_NAME.findall(field)[0]
             if name and not name.isdecimal():
-                value = keywords[name]
+                value = keywords[name] if path.spread is None else keywords.get(name, path.spread)
             else:
                 value = arguments[int(name) if name else position]
                 position += 1
@@ -133,7 +142,7 @@ def call_method(path: Path, text: str | Text, name: str, arguments: Arguments, k
         return derived(path, text, odds=0.7 if name.startswith("is") else 0.4)
     if name in _SPLITTERS or name in _SEARCHES:
         return derived(path, text, "split" if name in _SPLITTERS else "search")
-    return text.edited(name)
+    return derived(path, text, name) if name == "encode" else text.edited(name)
 
 
 def _compute(path: Path, text: str, name: str, arguments: Arguments, keywords: Keywords) -> Any:

@@ -7,7 +7,7 @@ else, so that a candidate never gets hold of a real module, class or function.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flowodds.tracing.path import MAX_DEPTH, Bound, Crash, Path
 from flowodds.tracing.record import Source
@@ -15,6 +15,7 @@ from flowodds.tracing.record import Source
 Arguments = list[Any]
 Keywords = dict[str, Any]
 Invoke = Callable[[Path, Arguments, Keywords], Any]
+Binding = Literal["method", "classmethod", "property"] | None
 SCALARS = frozenset({str, int, float, bool, type(None), bytes, complex})
 _MAX_EDITS = 6
 
@@ -100,11 +101,11 @@ class Object:
 
 
 class Function:
-    """Anything callable. `binds` says that it takes `self` when looked up on an instance."""
+    """Anything callable. `binds` says what a lookup on an instance makes of it, if anything."""
 
     __slots__ = ("binds", "invoke", "name")
 
-    def __init__(self, name: str, invoke: Invoke, *, binds: bool = False) -> None:
+    def __init__(self, name: str, invoke: Invoke, *, binds: Binding = None) -> None:
         self.name, self.invoke, self.binds = name, invoke, binds
 
 

@@ -1,4 +1,4 @@
-"""Files with a workflow in each record: native ones, ADAS entries and FLORA-Bench rows, even mixed."""
+"""Files with a workflow in each record: native, ADAS, EvoAgentX or FLORA-Bench, even mixed."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from flowodds.dataset import Run
 from flowodds.errors import InputError
 from flowodds.readers.collector import Collector
 from flowodds.readers.files.fields import FieldNames
-from flowodds.readers.files.paths import file_type, find_file
+from flowodds.readers.files.paths import STDIN, file_stem, file_type, find_file
 from flowodds.readers.files.records import RECORD_TYPES, OnRefused, iter_records, located
-from flowodds.readers.formats import adas, flora
+from flowodds.readers.formats import adas, evoagentx, flora
 from flowodds.readers.source import Format, Probe, Reading, Source
 from flowodds.workflow import Workflow
 
-_FIELDS = FieldNames("id", "code", "prompts", "model", "nodes", "edges", *adas.FIELDS, *flora.FIELDS)
+_FIELDS = FieldNames(
+    "id", "code", "prompts", "model", "nodes", "edges", *adas.FIELDS, *flora.FIELDS, *evoagentx.FIELDS
+)
 _NODE_FIELDS = FieldNames("id", "prompt", "role", "operator", "model", "tools")
 _TELLING_FIELDS = FieldNames("code", "nodes", "generation", "fitness")
 
@@ -25,7 +27,7 @@ _TELLING_FIELDS = FieldNames("code", "nodes", "generation", "fitness")
 class Entry(NamedTuple):
     """One record. `workflow` is None for an archive entry without code; FLORA rows repeat theirs."""
 
-    format: Literal["native", "adas", "flora"]
+    format: Literal["native", "adas", "evoagentx", "flora"]
     workflow: Workflow | None
     is_new: bool
     record: dict[str, Any]
@@ -55,6 +57,10 @@ def _entry(value: Any, number: int, rows: flora.RowReader, file: Path, place: st
     if not isinstance(value, dict):
         raise InputError(f"a workflow must be an object, not {type(value).__name__}")
     record = _FIELDS.respell(value)
+    if evoagentx.is_graph(record):
+        name = "stdin" if file == STDIN else file_stem(file)
+        workflow = evoagentx.read_graph(record, name if number == 1 else f"{name}-{number}")
+        return Entry("evoagentx", workflow, True, record, file, place)
     if flora.is_row(record):
         return Entry("flora", *rows.read(record), record, file, place)
     if adas.is_entry(record):
@@ -66,7 +72,7 @@ def _entry(value: Any, number: int, rows: flora.RowReader, file: Path, place: st
 
 def _claims_file(probe: Probe) -> bool:
     """A damaged file counts, so that reading it reports the damage."""
-    if probe.is_named or probe.first is None:
+    if probe.is_named or probe.first is None or evoagentx.is_graph(_FIELDS.respell(probe.first)):
         return True
     return any(_TELLING_FIELDS.spell(key) in _TELLING_FIELDS for key in probe.first)
 
@@ -84,7 +90,10 @@ def entry_workflows(source: Source, reading: Reading) -> Iterator[Workflow]:
         if entry.workflow is None:
             reading.on_skipped(f"{entry.place}: has no code")
         elif entry.is_new:
-            if entry.format != "native":
+            if entry.format == "evoagentx":
+                if reading.prefix and "id" not in entry.record:
+                    entry.workflow.id = source.name + entry.workflow.id.removeprefix(file_stem(entry.file))
+            elif entry.format != "native":
                 entry.workflow.id = reading.prefix + entry.workflow.id
             yield entry.workflow
 

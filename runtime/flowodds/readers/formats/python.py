@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from flowodds.errors import InputError
 from flowodds.readers.files.decoding import read_text
 from flowodds.readers.formats.aflow.rounds import read_source_file
 from flowodds.readers.source import Format, Probe, Reading, Source
+from flowodds.tracing import kind_of_source
 from flowodds.workflow import Workflow
-
-_DEFINES_WORKFLOW = re.compile(r"def forward\s*\(\s*self\s*,\s*taskInfo|async def __call__|LLMAgentBase\(")
 
 
 def _claims_file(probe: Probe) -> bool:
+    """In a folder, a program of a framework that is not traced counts too, so that it is refused by name."""
     try:
-        return probe.type == ".py" and (
-            probe.is_named or bool(_DEFINES_WORKFLOW.search(read_text(probe.path)))
-        )
+        return probe.type == ".py" and (probe.is_named or kind_of_source(read_text(probe.path)) is not None)
     except InputError:
         # A damaged file counts, so that reading it reports the damage.
         return probe.path.is_file()

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import ast
+import re
 from typing import Any
 
 from flowodds.tracing.calling import bind_arguments, call, resolve
 from flowodds.tracing.containers import items_of
 from flowodds.tracing.library import standard_module
+from flowodds.tracing.parsing import FunctionNode
 from flowodds.tracing.path import Path
 from flowodds.tracing.program import Program
 from flowodds.tracing.record import TASK, Call, Source
 from flowodds.tracing.scope import Scope
 from flowodds.tracing.statements import run_block
-from flowodds.tracing.strings import to_text
+from flowodds.tracing.strings import concatenate, to_text, wording
 from flowodds.tracing.values import (
     Arguments,
     Function,
@@ -32,17 +33,24 @@ NAME = "adas"
 _FIELD_LENGTH = 80
 _AGENT_PARAMETERS = ("output_fields", "agent_name", "role", "model", "temperature")
 _QUERY_PARAMETERS = ("input_infos", "instruction", "iteration_idx")
-# The harness runs a candidate among its own globals, which differ a little between forks.
-_HARNESS_MODULES = frozenset(
+# Other frameworks have a `forward` too, so one of these must be there as well.
+MARKS = re.compile(r"taskInfo|LLMAgentBase|get_json_response_from_gpt")
+# The harness runs a candidate among its own globals. These are those of every benchmark and fork.
+_HARNESS_NAMES = frozenset(
     {"argparse", "backoff", "collections", "copy", "json", "math", "np", "openai", "os", "pandas", "pickle"}
     | {"random", "re", "time", "ThreadPoolExecutor", "client", "namedtuple", "tqdm", "Union"}
     | {"random_id", "get_json_response_from_gpt", "get_json_response_from_gpt_reflect"}
+    | {"AgentSystem", "args", "bootstrap_confidence_interval", "evaluate_forward_fn", "search", "evaluate"}
+    | {"get_init_archive", "get_prompt", "get_reflexion_prompt", "eval_solution", "format_arc_data"}
+    | {"get_all_examples", "score_mgsm", "drop_metric", "load_drop", "format_multichoice_question"}
+    | {"load_questions", "list_to_string", "FORMAT_INST", "PRINT_LLM_DEBUG", "SEARCHING_MODE"}
 )
 
 
 def find_entry(program: Program) -> str | None:
-    tree = program.tree
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    if not MARKS.search(program.code):
+        return None
+    functions = [node for node in program.tree.body if isinstance(node, FunctionNode)]
     if any(function.name == "forward" for function in functions):
         return "forward"
     # The harness takes a lone function under any name.
@@ -50,10 +58,10 @@ def find_entry(program: Program) -> str | None:
 
 
 class _Globals(dict[str, Any]):
-    """Makes the harness's modules on first use: most workflows touch none."""
+    """Makes the harness's modules and helpers on first use: most workflows touch none."""
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in _HARNESS_MODULES
+        return super().__contains__(name) or name in _HARNESS_NAMES
 
     def __missing__(self, name: str) -> Any:
         self[name] = module = standard_module(name)
@@ -61,9 +69,8 @@ class _Globals(dict[str, Any]):
 
 
 def run(path: Path, program: Program, entry: str) -> Any:
-    tree = program.tree
-    scope = Scope(_Globals(Info=_INFO, LLMAgentBase=_AGENT))
-    run_block(tree.body, scope, path)
+    scope = Scope(_Globals(_HARNESS))
+    run_block(program.tree.body, scope, path)
     system = Object("self", dict(_ARC_HELPERS), missing=_unknown_member)
     task = Message("task", "User", Text("{task}", (TASK,)), -1)
     answer = call(path, scope.look_up(path, entry), [system, task], {})
@@ -83,9 +90,9 @@ def _make_info(path: Path, arguments: Arguments, keywords: Keywords) -> Message:
     return Message(**bind_arguments("Info", Message._fields, 4, arguments, keywords))
 
 
-def _wording(path: Path, value: Any) -> str:
-    text = to_text(path, value)
-    return text if isinstance(text, str) else text.template
+def _describe_role(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+    role = bind_arguments("ROLE_DESC", ("role",), 1, arguments, keywords)["role"]
+    return concatenate(path, ["You are a ", to_text(path, role), "."])
 
 
 def _make_agent(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
@@ -96,7 +103,7 @@ def _make_agent(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
         return _query(path, settings, bind_arguments("the agent", _QUERY_PARAMETERS, 2, arguments, keywords))
 
     def name(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
-        return _wording(path, settings["agent_name"])
+        return wording(path, settings["agent_name"])
 
     settings["__call__"] = settings["query"] = Function("agent", query)
     settings["__repr__"] = Function("__repr__", name)
@@ -117,10 +124,10 @@ def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[
     wanted = items_of(path, settings["output_fields"])
     if [field for field in wanted if type(field) is not str or len(field) > _FIELD_LENGTH]:
         path.guessed = True
-        wanted = [_wording(path, field)[:_FIELD_LENGTH] for field in wanted]
+        wanted = [wording(path, field)[:_FIELD_LENGTH] for field in wanted]
     fields = tuple(dict.fromkeys(wanted))
     name, model, temperature = (
-        _wording(path, settings["agent_name"]),
+        wording(path, settings["agent_name"]),
         settings.get("model"),
         settings.get("temperature"),
     )
@@ -130,7 +137,7 @@ def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[
             "Agent",
             instruction if isinstance(instruction, str) else instruction.template,
             name,
-            _wording(path, settings.get("role", "")),
+            wording(path, settings.get("role", "")),
             fields,
             tuple(dict.fromkeys(inputs)),
             tuple(dropped),
@@ -161,8 +168,14 @@ def _run_on_test(path: Path, arguments: Arguments, keywords: Keywords) -> Messag
     return Message("answer", "Code Evaluator", output, -1)
 
 
-_INFO = Function("Info", _make_info)
-_AGENT = Function("LLMAgentBase", _make_agent)
+_HARNESS = {
+    "Info": Function("Info", _make_info),
+    "LLMAgentBase": Function("LLMAgentBase", _make_agent),
+    "ROLE_DESC": Function("ROLE_DESC", _describe_role),
+    "SYSTEM_MSG": Text("", ()),
+    "CODE_INST": Text("{value}", ()),
+    "__name__": "search",
+}
 _ARC_HELPERS = {
     "run_examples_and_get_feedback": Function("run_examples_and_get_feedback", _run_examples),
     "get_test_output_from_code": Function("get_test_output_from_code", _run_on_test),

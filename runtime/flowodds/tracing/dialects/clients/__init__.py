@@ -1,0 +1,190 @@
+"""Plain Python that calls an LLM client: OpenAI's chat and responses, Anthropic's messages, or LiteLLM."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+from flowodds.tracing.calling import call, get_attribute, resolve
+from flowodds.tracing.dialects.clients.entry import (
+    THE_TASK,
+    Entry,
+    choose_entry,
+    is_setting,
+    is_task,
+    task_parameter,
+)
+from flowodds.tracing.dialects.clients.modules import import_module, the_task
+from flowodds.tracing.dialects.clients.requests import REQUEST, mark_requests, request_function
+from flowodds.tracing.dialects.clients.units import Unit
+from flowodds.tracing.path import Crash, Path
+from flowodds.tracing.program import Program
+from flowodds.tracing.record import TASK
+from flowodds.tracing.scope import Scope
+from flowodds.tracing.statements import run_block
+from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Text, Unknown, sources_of
+
+NAME = "client"
+MARKS = re.compile(r"\.(a?create\w*|parse|stream)\b|litellm")
+_PROMPT_MODULES = ("prompt", "prompts")
+_CLIENT_PACKAGES = frozenset({"anthropic", "litellm", "openai"})
+_WATCH = "<watch>"
+
+
+class _Answered(Exception):
+    """The script has had its first answer from the entry function, so the rest of it is of no interest."""
+
+    def __init__(self, answer: Any) -> None:
+        self.answer = answer
+
+
+def find_entry(program: Program) -> Entry | None:
+    if not MARKS.search(program.code) or not mark_requests(program):
+        return None
+    entry = choose_entry(program.tree)
+    if entry.function and entry.run_script:
+        _watch(program.tree, entry.function)
+    return entry
+
+
+def _watch(tree: ast.Module, function: Unit) -> None:
+    """Follow the function's definition with `function = <watch>(function)`."""
+    body = (function.owner or tree).body
+    if function.node in body:
+        wrapped = ast.Call(ast.Name(_WATCH, ast.Load()), [ast.Name(function.name, ast.Load())], [])
+        line = ast.copy_location(ast.Assign([ast.Name(function.name, ast.Store())], wrapped), function.node)
+        body.insert(body.index(function.node) + 1, ast.fix_missing_locations(line))  # type: ignore[arg-type]
+
+
+def run(path: Path, program: Program, entry: Entry) -> Any:
+    path.names_slots = path.may_await = True
+    scope = _module_scope(path, program, entry)
+    if entry.rivals and entry.function:
+        path.opaque = True  # a failure of this one says nothing of the others
+        path.line = getattr(entry.function.node, "lineno", None)
+        others = ", ".join(entry.rivals[:3])
+        path.warn("not-followed", f"{entry.function.name} is taken for the entry point, and not {others}")
+    try:
+        answer = _run_module(path, program, entry, scope)
+    except _Answered as answered:
+        answer = answered.answer
+    except Crash as crash:
+        # A fragment may be given its names by whoever runs it, and a script its inputs.
+        is_whole = not _CLIENT_PACKAGES.isdisjoint(program.packages) or crash.code != "undefined-name"
+        crash.sure &= is_whole and (entry.function is not None or not path.guessed)
+        raise
+    return _reply_in(path, answer)
+
+
+def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
+    def importer(path: Path, name: str) -> Object:
+        if name.rpartition(".")[2] not in _PROMPT_MODULES or not program.prompts.body:
+            return import_module(name)
+        prompts = Scope({})
+        prompts.importer = lambda _, name: import_module(name)
+        path.part = "prompts"
+        run_block(program.prompts.body, prompts, path)
+        path.part = "code"
+        return Object(name, prompts.names, missing=lambda *_: Unknown())
+
+    scope = Scope({REQUEST: request_function(finds_task=entry.function is None), THE_TASK: the_task()})
+    scope.names["__name__"] = "__main__" if entry.run_script else "workflow"
+    scope.names["input"] = Function("input", lambda *_: the_task())
+    scope.names[_WATCH] = Function(_WATCH, lambda _, given, __: _watched(given[0], entry.function))
+    scope.importer = importer
+    return scope
+
+
+def _run_module(path: Path, program: Program, entry: Entry, scope: Scope) -> Any:
+    try:
+        run_block(program.tree.body, scope, path)
+    except Crash:
+        # A demonstration that fails before it gets to the function takes nothing from the function.
+        function = entry.function
+        is_defined = function is not None and (function.owner or function).name in scope.names
+        if not (entry.run_script and is_defined) or path.entered:
+            raise
+        path.guessed = path.opaque = True
+    answer = None
+    for main in entry.mains if entry.run_script else ():
+        if not path.visited:
+            answer = _start(path, scope.names.get(main.name, Unknown()), main)
+    if entry.function is None:
+        return answer
+    path.visited.clear()  # what was asked on import is not asked for each task
+    return _start(path, _find(path, scope, entry, entry.function), entry.function)
+
+
+def _find(path: Path, scope: Scope, entry: Entry, function: Unit) -> Any:
+    if function.owner is None:
+        return scope.names.get(function.name, Unknown())
+    name = function.owner.name
+    made = (v for v in scope.names.values() if type(v) is Object and "__members__" not in v.attributes)
+    instance = next((value for value in made if value.name == name), None)
+    if instance is None:
+        required = entry.constructor.required if entry.constructor else []
+        # The task comes in through the constructor if the method has no place for it.
+        gets_task = task_parameter(function) is None
+        settings = {key: the_task() if gets_task and not is_setting(key) else Unknown() for key in required}
+        path.opaque |= entry.constructor is None and bool(function.owner.bases)
+        instance = call(path, scope.names.get(name, Unknown()), [], settings)
+    return get_attribute(path, instance, function.name)
+
+
+def _start(path: Path, function: Any, unit: Unit) -> Any:
+    """Call it with the task. Its other required arguments are settings, or further parts of the task."""
+    values = {name: Unknown(odds=0.95) if is_setting(name) else the_task() for name in unit.required}
+    if (task := task_parameter(unit)) and (is_task(task) or not values):
+        values[task] = the_task()
+    only_by_position = len(unit.node.args.posonlyargs) - bool(unit.owner)  # type: ignore[union-attr]
+    arguments = [values.pop(name) for name in unit.required[: max(only_by_position, 0)]]
+    answer = call(path, function, arguments, values)
+    if type(answer) is Function:  # a factory
+        path.opaque = True
+        answer = call(path, answer, [the_task()], {})
+    return resolve(answer) if type(answer) is Pending else answer
+
+
+def _watched(function: Any, unit: Unit | None) -> Any:
+    """The function, made to take the task in place of the script's example and to end the walk."""
+    if type(function) is not Function or unit is None:
+        return function
+    task = task_parameter(unit)
+
+    def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+        if path.entered:
+            return function.invoke(path, arguments, keywords)
+        path.entered = True
+        path.visited.clear()
+        names = ["self"] * bool(function.binds) + unit.parameters
+        arguments = [
+            _as_task(path, value) if names[at : at + 1] == [task] else value
+            for at, value in enumerate(arguments)
+        ]
+        if task and task not in names[: len(arguments)]:
+            keywords = keywords | {task: _as_task(path, keywords.get(task))}
+        answer = function.invoke(path, arguments, keywords)
+        raise _Answered(resolve(answer) if type(answer) is Pending else answer)
+
+    return Function(function.name, invoke, binds=function.binds)
+
+
+def _as_task(path: Path, example: Any) -> Any:
+    """Wording that the script puts around its example is kept."""
+    if TASK in sources_of(path, example):
+        return example
+    if type(example) is Text and "{value}" in example.template:
+        return Text(example.template.replace("{value}", "{task}"), (TASK,), composed=True)
+    if type(example) is list and example and type(example[-1]) is dict and "content" in example[-1]:
+        return [*example[:-1], example[-1] | {"content": _as_task(path, example[-1]["content"])}]
+    return the_task()
+
+
+def _reply_in(path: Path, answer: Any) -> Unknown:
+    """Only its author knows what form the answer should take, so any form will do, and so will printing."""
+    contents = list(answer.attributes.values()) if type(answer) is Object else answer
+    replies = [source for source in sources_of(path, contents) if source != TASK]
+    inputs = {source for index, _ in replies for source in path.log.calls[index].inputs}
+    final = [source for source in replies if source not in inputs]
+    return Unknown(tuple(final or [(index, "response") for index in path.visited[-1:]]))

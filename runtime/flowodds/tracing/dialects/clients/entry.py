@@ -1,0 +1,159 @@
+"""Decide where a plain program takes its task. It has no harness, so this is read from its shape.
+
+A driver is code that takes no single task: the module's own statements, `main()`, or a loop over a dataset.
+If the drivers only hand examples to one function, that function is the workflow. Otherwise the script is.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flowodds.tracing.dialects.clients.requests import REQUEST
+from flowodds.tracing.dialects.clients.units import Unit, asking, find_units, mentions
+
+THE_TASK = "<task>"
+_TASK = re.compile(r"(user_|input_)?(question|problem|task|query|input|q)(_text|_str)?|user_(message|text)")
+_SETTING = re.compile(
+    r"(\w+_)?(client|router|model|llm|system|instructions?|temperature|config|cfg|settings|key|tokens|template)"
+    r"(_\w+)?|n|k|(num|n|max)_\w+|args|argv"
+)
+_MANY = re.compile(r"(question|problem|task|querie|input|example|row|item|sample|prompt)s|dataset|\w*path")
+_USUAL_NAMES = ("solve", "answer", "run", "predict", "forward", "__call__", "workflow", "pipeline", "main")
+_MAX_JUDGED = 400
+
+
+class Entry(NamedTuple):
+    """How to start.
+
+    Attributes:
+        function: the one to give the task to. None if the script as a whole is the workflow.
+        run_script: whether to run the module as __main__, which gives the function its other arguments.
+        mains: the functions without a task that nothing calls, tried when the script asks no LLM.
+        rivals: other functions that could have been meant.
+    """
+
+    function: Unit | None
+    constructor: Unit | None
+    run_script: bool
+    mains: list[Unit]
+    rivals: list[str]
+
+
+def is_task(name: str) -> bool:
+    return _TASK.fullmatch(name) is not None
+
+
+def is_setting(name: str) -> bool:
+    return _SETTING.fullmatch(name[:80]) is not None and not is_task(name)
+
+
+def task_parameter(unit: Unit) -> str | None:
+    named = [name for name in unit.parameters if is_task(name)]
+    return next(iter(named + [name for name in unit.parameters if not is_setting(name)]), None)
+
+
+def choose_entry(tree: ast.Module) -> Entry:
+    """Also replaces the example task in a driver with the name THE_TASK."""
+    everything = find_units(tree)
+    units = asking(everything)
+    names = {name for unit in units for name in unit.names} | {REQUEST}
+    helpers = _used_by([unit for unit in units if task_parameter(unit)])
+    drivers = [unit for unit in units if _is_driver(unit, helpers)]
+    workers = [unit for unit in units if not _is_driver(unit, helpers)]
+    used, driven = _used_by(workers), _used_by(drivers)
+    # Two functions may have one name, or call each other.
+    roots = [unit for unit in workers if used.isdisjoint(unit.names)] or workers
+    function = max(roots, key=lambda unit: _rank(unit, driven), default=None)
+    run_script = function is None or not driven.isdisjoint(function.names)
+    if function and not run_script and REQUEST in driven and not any(map(is_task, function.parameters)):
+        function, run_script = None, True  # a helper that the script does not use
+    elif function and run_script:
+        several = sum(not driven.isdisjoint(unit.names) for unit in roots) > 1
+        if several or _does_more_than_call(drivers, function, names):
+            function = None
+    if run_script:
+        shared = {name for unit in workers for name in set(unit.uses).difference(unit.parameters)}
+        _mark_task(drivers, names, shared)
+    owner = function.owner if function else None
+    constructor = next((u for u in everything if owner and u.owner is owner and u.name == "__init__"), None)
+    mains = [unit for unit in drivers if unit.name and unit.name not in driven]
+    rivals = [unit.name for unit in roots if function and unit.name != function.name]
+    return Entry(function, constructor, run_script, mains, rivals)
+
+
+def _used_by(units: Sequence[Unit]) -> set[str]:
+    return {name for unit in units for name in set(unit.uses) - unit.names}
+
+
+def _is_driver(unit: Unit, helpers: set[str]) -> bool:
+    if not unit.name:
+        return True
+    if not helpers.isdisjoint(unit.names):
+        return False
+    takes = task_parameter(unit)
+    if takes is None:
+        return unit.owner is None
+    return _MANY.fullmatch(takes) is not None and REQUEST not in unit.uses and unit.owner is None
+
+
+def _rank(unit: Unit, driven: set[str]) -> tuple[bool, bool, bool, bool, int]:
+    return (
+        not driven.isdisjoint(unit.names),
+        not unit.name.startswith(("_", "test_")) or unit.name == "__call__",
+        unit.name in _USUAL_NAMES,
+        any(map(is_task, unit.parameters)),
+        getattr(unit.node, "lineno", 0),
+    )
+
+
+def _does_more_than_call(drivers: Sequence[Unit], function: Unit, names: set[str]) -> bool:
+    """Whether the drivers ask an LLM themselves, feed one reply into another call, or draw samples."""
+    uses = [name for unit in drivers for name in unit.uses]
+    if REQUEST in uses:
+        return True
+    if not any(map(is_task, function.parameters)) and sum(name in function.names for name in uses) > 1:
+        return True
+    for unit in drivers:
+        replies = set(names)
+        judged = (ast.Assign, ast.Call, ast.For, ast.ListComp, ast.GeneratorExp)
+        for node in [node for node in unit.nodes() if isinstance(node, judged)][:_MAX_JUDGED]:
+            if isinstance(node, ast.Assign):
+                if _mentions_any([node.value], replies):
+                    replies.update(getattr(part, "id", REQUEST) for part in ast.walk(node.targets[0]))
+            elif isinstance(node, ast.Call):
+                is_asking = not names.isdisjoint(mentions([node.func]))
+                if is_asking and _mentions_any([*node.args, *node.keywords], replies):
+                    return True
+            elif _repeats(node) and _mentions_any([node], names):
+                return True
+    return False
+
+
+def _repeats(loop: ast.AST) -> bool:
+    """Whether it is a `for _ in range(...)`, which asks the same thing several times."""
+    head = getattr(loop, "generators", [loop])[0]
+    if getattr(getattr(head.iter, "func", None), "id", "") != "range":
+        return False
+    return not _mentions_any([loop], {getattr(head.target, "id", "")})
+
+
+def _mentions_any(nodes: Sequence[ast.AST], names: set[str]) -> bool:
+    return any(not names.isdisjoint(mentions(ast.walk(node))) for node in nodes)
+
+
+def _mark_task(drivers: Sequence[Unit], names: set[str], shared: set[str]) -> None:
+    """`question = "What is 2 + 2?"` and `for question in examples` stand for any task."""
+    for node in (node for unit in drivers for node in unit.nodes()):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            name = getattr(node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", "")
+            # A constant named TASK, which functions share, is their instruction.
+            if is_task(name.lower()) and not (name == "TASK" and name in shared):
+                mentioned = mentions(ast.walk(node.value))
+                if names.isdisjoint(mentioned) and not any(map(is_task, mentioned)):
+                    node.value = ast.Name(THE_TASK, ast.Load())
+        elif isinstance(node, ast.For | ast.comprehension):
+            is_example = is_task(getattr(node.target, "id", "")) and not _mentions_any([node.iter], names)
+            node.iter = ast.List([ast.Name(THE_TASK, ast.Load())], ast.Load()) if is_example else node.iter
