@@ -34,15 +34,23 @@ _STARTS_AS_JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"\]])')
 
 def read_task_file(path: Path, field: str | None = None, *, allow_empty: bool = False) -> list[Task]:
     """`allow_empty` is for datasets, whose tasks may be known by id alone."""
-    own_field = [field] if field else []
-    fields = FieldNames(*own_field, *TEXT_FIELDS, *_ID_FIELDS, *_GRADING_FIELDS)
+    fields = _known_fields(field)
     tasks = []
-    for place, record in _task_records(path, fields, own_field or TEXT_FIELDS):
+    for place, record in _task_records(path, fields, [field] if field else TEXT_FIELDS):
         try:
             tasks.append(_task(record, fields, field, allow_empty))
         except InputError as error:
             raise located(place, error) from None
     return tasks
+
+
+def task_from_record(record: Any, field: str | None = None) -> Task:
+    """The task that one row of a task file stands for."""
+    return _task(record, _known_fields(field), field, allow_empty=False)
+
+
+def _known_fields(field: str | None) -> FieldNames:
+    return FieldNames(*([field] if field else []), *TEXT_FIELDS, *_ID_FIELDS, *_GRADING_FIELDS)
 
 
 def with_context(question: str, context: Any) -> str:
