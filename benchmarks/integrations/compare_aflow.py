@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import math
-from pathlib import Path
 
 import numpy as np
-from replaying import HEADER, Meter, aflow_runs, parser, print_rows
+from replaying import HEADER, Meter, Predictions, held_out_runs, parser, print_rows
 
-from flowodds import Scorer
 from flowodds.racing.replay.recorded import RecordedRun
 from flowodds_search.integrations.aflow.duels import Duels
 
@@ -32,7 +30,7 @@ def alone(run: RecordedRun, rounds: int, tasks: int, seed: int) -> int:
 
 
 async def raced(
-    run: RecordedRun, scorer: Scorer | None, round_budget: int, seed: int
+    run: RecordedRun, scorer: Predictions | None, round_budget: int, seed: int
 ) -> tuple[int, int, float]:
     """The pick after `finish`, the pick before it, and the share of the budget that the duels took."""
     meter, rows = Meter(run, seed), in_order(run)
@@ -52,7 +50,7 @@ async def raced(
     return rows[duels.race.result().best], early, used
 
 
-def compare(run: RecordedRun, scorer: Scorer, share: float, seed: int) -> tuple[dict[str, int], float]:
+def compare(run: RecordedRun, scorer: Predictions, share: float, seed: int) -> tuple[dict[str, int], float]:
     rounds, tasks = run.counts.shape
     each = math.ceil(share * tasks)
     best, early, used = asyncio.run(raced(run, scorer, each, seed))
@@ -67,10 +65,9 @@ def compare(run: RecordedRun, scorer: Scorer, share: float, seed: int) -> tuple[
 
 def main() -> None:
     options = parser(__doc__, seeds=10)
-    options.add_argument("corpus", type=Path)
     options.add_argument("--shares", type=float, nargs="+", default=[0.1, 0.5])
     arguments = options.parse_args()
-    runs = aflow_runs(arguments.corpus, arguments.models)
+    runs = list(held_out_runs(arguments.corpus, arguments.models, ["aflow"], arguments.folds))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     print(HEADER)
     for share in arguments.shares:
@@ -83,10 +80,6 @@ def main() -> None:
                 regrets.setdefault(label, []).append(np.mean([run.regret(pick[label]) for pick in picks]))
         reference = min(FEWER_ROUNDS, FEWER_TASKS, key=lambda label: np.mean(regrets[label]))
         print_rows(f"{len(runs)} AFlow runs", f"{share:.0%}", regrets, reference)
-        # The race's own settings were chosen on folds 0 to 2.
-        late = [place for place, (run, _) in enumerate(runs) if run.run.fold >= 3]
-        untouched = {label: [regrets[label][place] for place in late] for label in (reference, "flowodds")}
-        print_rows(f"the {len(late)} in folds 3 and 4", f"{share:.0%}", untouched, reference)
         print(f"| | | without finish, {np.mean(used):.0%} of the budget was spent | | |")
 
 

@@ -100,7 +100,7 @@ def raced(run: RecordedRun, budget: int, seed: int, **options: Any) -> int:
 
 
 def main() -> None:
-    options = parser(__doc__, seeds=30)
+    options = parser(__doc__, seeds=30, corpus=False)
     options.add_argument("grids", type=Path)
     options.add_argument("--budgets", type=int, nargs="+", default=[800])
     options.add_argument("--keep", type=Path, help="a file that keeps the picks of Optuna alone between runs")
@@ -111,7 +111,7 @@ def main() -> None:
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     print(HEADER)
     for name in GRIDS:
-        run, scorer = grid(arguments.grids, name, arguments.models)
+        run, scorer = grid(arguments.grids, name)
         for budget in arguments.budgets:
             key = f"{name} {budget} {seeds}"
             if key not in kept:

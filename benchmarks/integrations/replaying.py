@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
+import gc
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +16,20 @@ from flowodds import Scorer, Task, Workflow
 from flowodds.racing.replay.recorded import RecordedRun, recorded_runs
 from flowodds.readers import load_dataset
 
-GRIDS = ("agentopt-hotpotqa", "agentopt-mathqa", "thoughtsource")
+GRIDS = ("agentopt-hotpotqa", "agentopt-mathqa")
 HEADER = (
     "| Data | Spend | Method | Regret (95% interval) | Against the reference, paired |\n|---|---|---|---|---|"
 )
 
 
-def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
+def parser(description: str | None, seeds: int, *, corpus: bool = True) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=description)
-    options.add_argument(
-        "--models",
-        type=Path,
-        required=True,
-        help="a folder of held-out models: fold-0 ... fold-4 and no-thoughtsource",
-    )
+    if corpus:
+        options.add_argument("corpus", type=Path, help="what scripts/build_corpus.py writes")
+        options.add_argument("models", type=Path, help="holds runs-K and benchmarks-K for each fold K")
+        options.add_argument(
+            "--folds", type=int, nargs="+", default=[3, 4], help="settings were chosen on 0 to 2"
+        )
     options.add_argument("--seeds", type=int, default=seeds)
     options.add_argument("--first-seed", type=int, default=0)
     return options
@@ -37,15 +40,41 @@ def _load(path: Path | None) -> Scorer:
     return Scorer.load(path, device="cpu")
 
 
-def grid(grids: Path, name: str, models: Path) -> tuple[RecordedRun, Scorer]:
-    """The shipped model has seen ThoughtSource, but not the agentopt grids."""
+class Predictions:
+    """A scorer's predictions for a whole run, made once and handed out to every seed."""
+
+    def __init__(self, scorer: Scorer, run: RecordedRun) -> None:
+        self._all = scorer.predict(run.workflows, run.tasks, model=run.run.model)
+        self._rows = {workflow.id: row for row, workflow in enumerate(run.workflows)}
+        self._columns = {task.id: column for column, task in enumerate(run.tasks)}
+
+    def predict(self, workflows: Sequence[Workflow], tasks: Sequence[Task], model: str | None = None) -> Any:
+        rows, columns = [self._rows[w.id] for w in workflows], [self._columns[task.id] for task in tasks]
+        return SimpleNamespace(
+            odds=self._all.odds[np.ix_(rows, columns)],
+            uncertainty=self._all.uncertainty[rows],
+            embeddings=self._all.embeddings[rows],
+            findings=[self._all.findings[row] for row in rows],
+        )
+
+
+def grid(grids: Path, name: str) -> tuple[RecordedRun, Scorer]:
+    """The shipped model has not seen these grids."""
     [run], _ = recorded_runs(load_dataset(grids / name), min_candidates=9)
-    return run, _load(models / "no-thoughtsource" if name == "thoughtsource" else None)
+    return run, _load(None)
 
 
-def aflow_runs(corpus: Path, models: Path) -> list[tuple[RecordedRun, Scorer]]:
+def held_out_runs(
+    corpus: Path, models: Path, sources: Collection[str], folds: Collection[int]
+) -> Iterator[tuple[RecordedRun, Predictions]]:
+    """Each run, as predicted by the model that never saw its fold."""
+    gc.disable()  # it would walk the millions of outcomes again and again
     runs, _ = recorded_runs(load_dataset(corpus), min_candidates=9)
-    return [(run, _load(models / f"fold-{run.run.fold}")) for run in runs if run.run.source == "aflow"]
+    gc.enable()
+    for run in runs:
+        if run.run.source in sources and run.run.fold in folds:
+            kind = "runs" if run.run.source == "aflow" else "benchmarks"
+            yield run, Predictions(_load(models / f"{kind}-{run.run.fold}"), run)
 
 
 def parameters(workflow: Workflow) -> dict[str, str]:

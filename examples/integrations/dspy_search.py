@@ -1,4 +1,4 @@
-"""Optimize a DSPy program with dspy.GEPA, paying only for the more promising of every two drafts."""
+"""Optimize a DSPy program with dspy.GEPA, validating each candidate only while it might be the best."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import os
 import dspy
 
 from flowodds import Scorer, load_tasks
-from flowodds_search.integrations.dspy import screening_proposer
+from flowodds_search.integrations.dspy import answer_only_proposer, racing_policy
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--base-url", required=True, help="an OpenAI-compatible endpoint")
@@ -30,14 +30,13 @@ examples = [
 ]
 trainset, valset = examples[::2], examples[1::2]
 program = dspy.ChainOfThought("question -> answer")
-proposer = screening_proposer(program, trainset, valset, scorer=Scorer.load())
+policy = racing_policy(program, metric, trainset, valset, scorer=Scorer.load())
 optimizer = dspy.GEPA(
     metric,
     max_metric_calls=30,
     reflection_lm=lm,
-    instruction_proposer=proposer,
-    gepa_kwargs={"callbacks": [proposer]},
+    instruction_proposer=answer_only_proposer(),
+    gepa_kwargs=policy.options,
 )
 best = optimizer.compile(program, trainset=trainset, valset=valset)
 print(best.predict.signature.instructions)
-print(f"{proposer.drafted} drafts")

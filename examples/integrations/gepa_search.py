@@ -1,13 +1,14 @@
-"""Evolve a system prompt with GEPA, paying only for the more promising of every two drafts."""
+"""Evolve a system prompt with GEPA, validating each candidate only for as long as it might be the best."""
 
 import argparse
 import os
 
 import gepa
 import openai
+from gepa.adapters.default_adapter.default_adapter import DefaultAdapter
 
 from flowodds import Scorer, load_tasks
-from flowodds_search.integrations.gepa import ScreeningProposer, reflect_with
+from flowodds_search.integrations.gepa import RacingPolicy, answer_only
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--base-url", required=True, help="an OpenAI-compatible endpoint")
@@ -17,12 +18,11 @@ arguments = parser.parse_args()
 client = openai.OpenAI(base_url=arguments.base_url, api_key=os.environ.get("OPENAI_API_KEY", "none"))
 
 
+@answer_only
 def ask(prompt):
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    return (
-        client.chat.completions.create(model=arguments.llm, messages=messages).choices[0].message.content
-        or ""
-    )
+    completion = client.chat.completions.create(model=arguments.llm, messages=messages)
+    return completion.choices[0].message.content
 
 
 examples = [
@@ -30,15 +30,15 @@ examples = [
     for task in load_tasks(arguments.tasks)
 ]
 trainset, valset = examples[::2], examples[1::2]
-proposer = ScreeningProposer(reflect_with(ask), trainset, valset, scorer=Scorer.load(), model=arguments.llm)
+policy = RacingPolicy(DefaultAdapter(ask), trainset, valset, scorer=Scorer.load(), model=arguments.llm)
 result = gepa.optimize(
     {"system_prompt": "Answer the question."},
     trainset,
     valset,
-    task_lm=ask,
-    custom_candidate_proposer=proposer,
-    callbacks=[proposer],
+    reflection_lm=ask,
     max_metric_calls=30,
+    **policy.options,
 )
-print(f"{result.best_candidate}: measured {result.val_aggregate_scores[result.best_idx]:.2f}")
-print(f"{result.total_metric_calls} evaluations and {proposer.drafted} drafts")
+score, met = result.val_aggregate_scores[result.best_idx], len(result.val_subscores[result.best_idx])
+print(f"{result.best_candidate}: measured {score:.2f} on {met} of {len(valset)} examples")
+print(f"{result.total_metric_calls} evaluations")

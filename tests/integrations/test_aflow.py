@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import openai
 import pytest
+from openai.types.chat import ChatCompletion
 
 from flowodds.errors import InputError
 from flowodds.racing import OutageError
@@ -27,9 +28,9 @@ def raises(error):
     return player
 
 
-def refusal(status):
+def refusal(status, message="refused"):
     response = SimpleNamespace(status_code=status, request=REQUEST, headers={}, history=[], next_request=None)
-    return openai.APIStatusError("refused", response=response, body=None)
+    return openai.APIStatusError(message, response=response, body={"message": message})
 
 
 def wrapped(error):
@@ -103,6 +104,41 @@ def test_an_outage_is_no_score_and_the_search_recovers(optimizer, error):
     optimizer.players.update({1: solves(20), 2: solves(40)})
     optimizer.play(solves(10))
     assert optimizer.evaluation_utils.finish(60) == 2
+
+
+def error_inside_a_200(number):
+    response = ChatCompletion.construct(error={"code": 502, "message": "The provider is unavailable"})
+    return response.usage.prompt_tokens
+
+
+@pytest.mark.parametrize(
+    "player",
+    [
+        raises(refusal(400, "Your credit balance is too low")),
+        raises(refusal(402, "Pay first")),
+        raises(wrapped(refusal(422, "Insufficient balance"))),
+        error_inside_a_200,
+    ],
+    ids=["400", "402", "422", "200"],
+)
+def test_billing_failures_and_errors_inside_a_200_are_outages(optimizer, player):
+    with pytest.raises(OutageError, match="round 1 has no score"):
+        optimizer.play(player)
+    assert not results(optimizer)
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_one_moderated_problem_is_no_score_and_ends_nothing(optimizer, status):
+    def player(number):
+        if number == optimizer.calls[0][1]:
+            raise refusal(status, "Your input was flagged by moderation")
+        return "right"
+
+    optimizer.play(player)
+    optimizer.play(player)
+    first, second = optimizer.evaluation_utils.result().estimates
+    assert first.outages and first.measurements > 20
+    assert first.measured_mean == second.measured_mean == 1
 
 
 def test_an_outage_that_a_retry_gets_past_is_a_score(optimizer):

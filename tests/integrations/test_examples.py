@@ -66,8 +66,8 @@ def test_optuna(run, server):
 def test_gepa(run, server):
     _, output = run("gepa_search", server)
     assert re.search(rf"{BETTER} Draft \d+\.'}}: measured 1.00", output)
-    evaluations, drafts = re.search(r"(\d+) evaluations and (\d+) drafts", output).groups()
-    assert (int(evaluations) + int(drafts), int(drafts)) == (len(server.requests), 2)
+    evaluations = int(re.search(r"(\d+) evaluations", output)[1])
+    assert evaluations == sum(request["messages"][0]["role"] == "system" for request in server.requests)
 
 
 def test_dspy(run, server, monkeypatch):
@@ -78,10 +78,7 @@ def test_dspy(run, server, monkeypatch):
     finally:
         dspy.configure(lm=None)
     assert names["best"].predict.signature.instructions.startswith(BETTER)
-    race = names["proposer"].race
-    assert len(race.candidates) == 3, "DSPy's cache made the two drafts alike"
-    measured = [estimate.measured_mean for estimate in race.result().estimates if estimate.measurements]
-    assert measured == [0, 1]
+    assert [estimate.measured_mean for estimate in names["policy"].result().estimates] == [0, 1]
 
 
 def test_converters(run):

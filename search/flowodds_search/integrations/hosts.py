@@ -1,13 +1,15 @@
-"""What every integration needs: its host library, checked options, and a race that knows its workflows."""
+"""What integrations share: their host and its failures, checked options, and a race's entrants."""
 
 from __future__ import annotations
 
 import importlib
+import traceback
 from typing import Any
 
 from flowodds import Race, Workflow
 from flowodds.errors import InputError, MissingExtraError
 from flowodds.storage.identity import identify
+from flowodds_search.llm.failures import AttemptFailed, failure_in_body, failure_of
 
 
 def import_host(module: str, extra: str) -> Any:
@@ -18,6 +20,26 @@ def import_host(module: str, extra: str) -> Any:
         if (error.name or "").partition(".")[0] != module.partition(".")[0]:
             raise
         raise MissingExtraError(f"flowodds_search.integrations.{extra}", extra) from error
+
+
+def endpoint_failure(error: BaseException) -> AttemptFailed | None:
+    """The failure of an LLM endpoint that is behind a host's exception, if one is.
+
+    The `openai` client returns an error inside a 200 as a completion without choices, on which its caller
+    then trips. That completion is still in one of the traceback's frames.
+    """
+    if failure := failure_of(error):
+        return failure
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        for value in frame.f_locals.values():
+            if type(value).__name__ == "ChatCompletion" and not value.choices:
+                return failure_in_body(value.to_dict(warnings=False))
+    return endpoint_failure(error.__cause__) if error.__cause__ else None
+
+
+def is_own_fault(failure: AttemptFailed) -> bool:
+    """A prompt that is too long or malformed is the candidate's doing, and scores 0."""
+    return failure.kind in ("too-long", "rejected")
 
 
 def require_count(value: Any, name: str, least: int = 1) -> int:

@@ -9,11 +9,9 @@ from typing import Any
 from flowodds import CandidateCrash
 from flowodds.errors import InputError
 from flowodds.readers.task_files import with_context
-from flowodds_search.integrations.hosts import import_host
+from flowodds_search.integrations.hosts import endpoint_failure, import_host, is_own_fault
 
 _TEXT_FIELDS = ("question", "problem", "prompt", "input", "text", "context")
-# A prompt that is too long or malformed is the workflow's own doing.
-_WORKFLOWS_FAULT = (400, 413, 422)
 
 
 def open_benchmark(evaluator: Any, dataset: str, folder: Path) -> Any:
@@ -66,15 +64,8 @@ class Runner:
         return float(self._benchmark.save_results_to_csv(self.rows, self._columns)[2]) if self.rows else 0.0
 
 
-def is_outage(error: BaseException | None) -> bool:
+def is_outage(error: BaseException) -> bool:
     """Whether the LLM service is behind an exception, however retries have wrapped it."""
-    openai = import_host("openai", "aflow")
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        if isinstance(error, openai.APIStatusError):
-            return error.status_code not in _WORKFLOWS_FAULT
-        if isinstance(error, openai.OpenAIError | ConnectionError):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+    if failure := endpoint_failure(error):
+        return not is_own_fault(failure)
+    return isinstance(error, import_host("openai", "aflow").OpenAIError)

@@ -1,6 +1,7 @@
-"""Read a DSPy program as a workflow, and screen the drafts of `dspy.GEPA`."""
+"""Read a DSPy program as a workflow, and race the candidates of `dspy.GEPA`."""
 
 from flowodds_search.integrations.dspy.program import to_workflow
-from flowodds_search.integrations.dspy.proposer import screening_proposer
+from flowodds_search.integrations.dspy.proposer import answer_only_proposer, screening_proposer
+from flowodds_search.integrations.dspy.racing import racing_policy
 
-__all__ = ["screening_proposer", "to_workflow"]
+__all__ = ["answer_only_proposer", "racing_policy", "screening_proposer", "to_workflow"]

@@ -1,4 +1,4 @@
-"""The GEPA proposer, set up for a DSPy program."""
+"""Instruction proposers, set up for a DSPy program."""
 
 from __future__ import annotations
 
@@ -9,6 +9,21 @@ from typing import Any
 from flowodds_search.integrations.dspy.program import Outline
 from flowodds_search.integrations.gepa import Candidate, Draft, Feedback, ScreeningProposer
 from flowodds_search.integrations.hosts import import_host
+from flowodds_search.llm.thinking import without_thinking
+
+
+def example_text(example: Any) -> str:
+    return "\n\n".join(str(value) for value in example.inputs().values())
+
+
+def answer_only_proposer(**options: Any) -> Any:
+    """DSPy's `InstructionProposer` with these options, which never takes a draft from the LM's reasoning."""
+
+    class AnswerOnly(import_host("dspy", "dspy").JSONAdapter):  # type: ignore[misc]
+        def parse(self, signature: Any, completion: str) -> Any:
+            return super().parse(signature, without_thinking(completion))
+
+    return import_host("dspy.teleprompt.gepa", "dspy").InstructionProposer(adapter=AnswerOnly(), **options)
 
 
 def screening_proposer(
@@ -31,7 +46,7 @@ def screening_proposer(
     """
     dspy = import_host("dspy", "dspy")
     outline = Outline(program, model)
-    propose = draft or import_host("dspy.teleprompt.gepa", "dspy").InstructionProposer()
+    propose = draft or answer_only_proposer()
     rollouts = itertools.count()
 
     def draft_anew(candidate: Candidate, feedback: Feedback, names: list[str]) -> Candidate:
@@ -47,7 +62,7 @@ def screening_proposer(
         scorer=scorer,
         drafts=drafts,
         to_workflow=outline.workflow,
-        task_text=lambda example: "\n\n".join(str(value) for value in example.inputs().values()),
+        task_text=example_text,
         score_range=score_range,
         # DSPy gives no output for an example whose program raised, as it does when the service is down.
         is_outage=lambda output: output is None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import warnings
 from collections import deque
@@ -11,38 +10,16 @@ from typing import Any
 
 from flowodds import Race, Task, Workflow, check
 from flowodds.errors import InputError, LimitError
+from flowodds_search.integrations.gepa.candidates import (
+    Candidate,
+    Draft,
+    Event,
+    Feedback,
+    chain_of,
+    require_range,
+    text_of,
+)
 from flowodds_search.integrations.hosts import Entrants, import_host, require_count, require_workflow
-
-Candidate = dict[str, str]
-Feedback = Mapping[str, Sequence[Mapping[str, Any]]]
-Draft = Callable[[Candidate, Feedback, list[str]], Candidate]
-Event = Mapping[str, Any]
-
-_TEXT_FIELDS = ("input", "question", "problem", "text", "prompt")
-
-
-def reflect_with(lm: Callable[[Any], str] | str, template: str | dict[str, str] | None = None) -> Draft:
-    """GEPA's own reflection step, given what you would pass as `reflection_lm` and its prompt template."""
-    reflection = import_host("gepa.proposer.reflective_mutation.reflection_lm", "gepa")
-    model = import_host("gepa.lm", "gepa").LM(lm) if isinstance(lm, str) else lm
-    reflector = reflection.StatelessReflectionLM(model, template)
-    return lambda candidate, feedback, names: reflector.reflect(candidate, feedback, names)[0].new_texts
-
-
-def chain_of(candidate: Candidate) -> Workflow:
-    """Read each component as the prompt of one LLM call, which feeds the next."""
-    nodes = [{"id": name, "role": name, "prompt": text} for name, text in candidate.items()]
-    return Workflow.from_dict({"nodes": nodes, "edges": list(itertools.pairwise(candidate))})
-
-
-def text_of(example: Any) -> Task | str:
-    if isinstance(example, Task | str):
-        return example
-    for name in _TEXT_FIELDS:
-        text = example.get(name) if isinstance(example, Mapping) else getattr(example, name, None)
-        if isinstance(text, str):
-            return text
-    raise InputError(f"an example has none of the fields {', '.join(_TEXT_FIELDS)}; pass task_text=")
 
 
 class ScreeningProposer:
@@ -50,6 +27,10 @@ class ScreeningProposer:
 
     As a callback it sees every score that GEPA pays for. They go into a race that spends nothing itself,
     and that learns how far to trust the scorer and which drafts resemble the candidates that did well.
+
+    In replay this screen gained nothing over GEPA alone; `RacingPolicy` is what saves calls. Drafts must
+    differ, so sample the reflection LLM at a temperature above 0 and without a cache. If the adapter has
+    `propose_new_texts`, pass that as `draft` and set the attribute to the proposer.
 
     Args:
         draft: any GEPA proposer, such as `reflect_with(lm)`. It is called `drafts` times a step.
@@ -82,12 +63,14 @@ class ScreeningProposer:
         import_host("gepa", "gepa")
         if scorer is None:
             raise InputError("drafts are screened before any is measured, so pass scorer=Scorer.load()")
-        if not score_range[0] < score_range[1]:
-            raise InputError(f"score_range must be (worst, best), not {score_range!r}")
         if not all(isinstance(examples, list | tuple) for examples in (trainset, valset or [])):
             raise InputError("trainset and valset must be lists; data loaders are not supported")
         self._draft, self._drafts = draft, require_count(drafts, "drafts")
-        self._to_workflow, self._score_range, self._is_outage = to_workflow, score_range, is_outage
+        self._to_workflow, self._score_range, self._is_outage = (
+            to_workflow,
+            require_range(score_range),
+            is_outage,
+        )
         self._valset = list(valset or trainset)
         # Events hold the caller's own example objects, which need not be hashable.
         self._examples = list({id(example): example for example in (*trainset, *self._valset)}.values())
