@@ -159,10 +159,16 @@ def test_merges_work_on_partial_scores():
 
     policy = RacingPolicy(TwoParts(1), TRAIN, VALIDATION)
     result = gepa.optimize(
-        {"system": "old", "second": "old"}, TRAIN, VALIDATION, max_metric_calls=200, logger=QUIET, use_merge=True,
-        module_selector=selector, **policy.options,
+        {"system": "old", "second": "old"},
+        TRAIN,
+        VALIDATION,
+        max_metric_calls=200,
+        logger=QUIET,
+        use_merge=True,
+        module_selector=selector,
+        **policy.options,
         candidate_selection_strategy=SimpleNamespace(select_candidate_idx=lambda state: 0),
-    )  # fmt: skip
+    )
     assert len(result.parents[result.best_idx]) == 2
     assert "old" not in result.best_candidate.values()
 

@@ -19,7 +19,7 @@ def import_host(module: str, extra: str) -> Any:
         # A host that is installed but lacks a dependency of its own has a better message than ours.
         if (error.name or "").partition(".")[0] != module.partition(".")[0]:
             raise
-        raise MissingExtraError(f"flowodds_search.integrations.{extra}", extra) from error
+        raise MissingExtraError(f"flowodds_search.integrations.{extra.replace('-', '_')}", extra) from error
 
 
 def endpoint_failure(error: BaseException) -> AttemptFailed | None:

@@ -92,6 +92,17 @@ class RacingPolicy:
         }
         self._reset(None)
 
+    def _reset(self, sizes: tuple[int, int] | None) -> None:
+        self._sizes, self._field = sizes, self._new_field()
+        self._validation: Validation | None = None
+        self._outputs: dict[int, dict[Hashable, Any]] = {}
+        self._sampled: deque[list[Hashable]] = deque()
+        self._minibatches: deque[tuple[int, list[Hashable], Event]] = deque()
+        self._left_off: int | None = None
+        self._limit, self._allowance = math.inf, 0.0
+        self._dearest_iteration, self._fruitless = 0, 0
+        self.cause: str | None = None
+
     def result(self) -> RaceResult:
         """The race's estimates and intervals, from 0 to 1, in the order of GEPA's candidates."""
         return self._field.result()
@@ -179,17 +190,6 @@ class RacingPolicy:
     def on_valset_evaluated(self, event: Event) -> None:
         """GEPA swallows a callback's exceptions, so events are only noted here."""
         self._outputs[event["candidate_idx"]] = event["outputs_by_val_id"] or {}
-
-    def _reset(self, sizes: tuple[int, int] | None) -> None:
-        self._sizes, self._field = sizes, self._new_field()
-        self._validation: Validation | None = None
-        self._outputs: dict[int, dict[Hashable, Any]] = {}
-        self._sampled: deque[list[Hashable]] = deque()
-        self._minibatches: deque[tuple[int, list[Hashable], Event]] = deque()
-        self._left_off: int | None = None
-        self._limit, self._allowance = math.inf, 0.0
-        self._dearest_iteration = self._fruitless = 0
-        self.cause: str | None = None
 
     def _first(self, count: int) -> list[Hashable]:
         return [self._examples.ids[task] for task in self._field.first(count)]
