@@ -10,7 +10,7 @@ import argparse
 import gc
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +21,12 @@ from figures import mean_over_sets, predict_scores, ranking
 from flowodds.dataset import Dataset
 from flowodds.readers import load_dataset
 from flowodds_training.encoders import build_featurizer, default_cache
-from flowodds_training.examples import build_examples
+from flowodds_training.examples import benchmark_of, build_examples
 from flowodds_training.fitting import fit
 from flowodds_training.recipe import Recipe
 
 MOST_RUNS, MOST_PROMPTS = 60, 50  # of one set, and of one run
+SAMPLE_TASKS = 8  # of a benchmark that was scored as a whole
 RECIPES = {
     "Token table": Recipe(members=1, screen=False),
     "Transformer": Recipe(members=1, screen=False, static_dimension=0),
@@ -43,7 +44,14 @@ def sample(corpus: Dataset) -> Dataset:
     kept = {run: set(rng.sample(sorted(ids), min(MOST_PROMPTS, len(ids)))) for run, ids in prompts.items()}
     outcomes = [outcome for outcome in outcomes if outcome.workflow_id in kept[outcome.run]]
     workflows = {outcome.workflow_id: corpus.workflows[outcome.workflow_id] for outcome in outcomes}
-    return Dataset(workflows, corpus.tasks, outcomes, runs)
+    used = {outcome.task_id for outcome in outcomes}
+    unsampled = Counter({outcome.benchmark: SAMPLE_TASKS for outcome in outcomes if outcome.task_id is None})
+    tasks = {}
+    for task in corpus.tasks.values():
+        if task.id in used or unsampled[benchmark_of(task)] > 0:
+            tasks[task.id] = task
+            unsampled[benchmark_of(task)] -= 1
+    return Dataset(workflows, tasks, outcomes, runs)
 
 
 def main() -> None:
