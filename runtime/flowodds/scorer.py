@@ -104,7 +104,7 @@ class Scorer:
         Args:
             device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
             threads: for onnxruntime on the CPU. The default is one.
-            llms: your own entries for the LLM table, as a file or a mapping; see docs/llms.md.
+            llms: your own entries for the LLM table, as a file or a mapping; see docs/adapting.md.
         """
         if not isinstance(path, str | os.PathLike | None):
             raise InputError(f"path must name a model folder, not {path!r}")

@@ -56,7 +56,7 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--preset", type=click.Choice(list(PRESETS)), help="The recipe to start from."),
         click.option(
             "--set", "settings", multiple=True, callback=_settings, metavar="NAME=VALUE",
-            help="Change one setting of the recipe; see docs/training.md.",
+            help="Change one setting of the recipe; see help(flowodds_training.recipe.Recipe).",
         ),
         click.option("--text-model", metavar="NAME", help="The sentence-transformers model for prose."),
         click.option("--code-model", metavar="NAME", help="The sentence-transformers model for code."),
@@ -127,7 +127,30 @@ def export(folder: Path, out: Path) -> None:
 @click.option("--out", type=_PATH, help="A folder for figures.json and the plots.")
 @click.option("--save-models", type=_PATH, help="A folder for each fold's model, as fold-<name>.")
 def evaluate(**options: Any) -> None:
-    """Train a recipe and judge it on held-out outcomes, beside baselines that need no model."""
+    """Train a recipe and judge it on held-out outcomes, beside baselines that need no model.
+
+    \b
+    What each --split holds out:
+      run       whole families of runs, in the dataset's folds or five random ones. Runs without a fold
+                always train, and a benchmark may recur in other runs.
+      workflow  workflows, in five folds
+      task      a fifth of the tasks
+      row       a tenth of the pairs, as in the paper. A lookup table does well here.
+      domain    each benchmark in turn
+      given     the data's own test split, as for a FLORA-Bench folder with --preset paper
+
+    \b
+    The figures, with 95% bootstrap intervals over runs (over workflows, below five runs):
+      Spearman           of predicted and measured means within a run, on the tasks that over 80% of its
+                         workflows have; without ADAS seeds, copies, ties and runs under nine workflows
+      top-quarter gain   the measured mean of the predicted best quarter, less the run's
+      utility            FLORA-Bench's overlap of the true and predicted top k, which flatters equal
+                         predictions; fair utility uses odds and random ties
+      accuracy, AUC      per pair, with repeats averaged and solved from 0.5
+      calibration error  the mean gap between odds and outcomes in ten bins
+      90% coverage       workflows within 1.645 uncertainties, after removing the run's level
+      noise ceiling      the Spearman of a perfect predictor, from two halves of the tasks
+    """
     module = _commands("evaluate")
     plan = module.Plan(**{name: options.pop(name) for name in module.Plan._fields})
     module.evaluate(_commands("job").Job(**options), plan)

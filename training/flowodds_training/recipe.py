@@ -29,7 +29,28 @@ _BEFORE_VERSION_2 = {"features": 1, "screen": False, "decoupled_decay": False}
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the shipped model's. docs/training.md describes each setting."""
+    """The defaults are the shipped model's. Fine-tuning can change the settings from `epochs` on.
+
+    Attributes:
+        static_dimension: the size of the distilled token table. 0 keeps the transformer.
+        features: their version. 1 reads LLM names as words, and has no LLM table, final view or screen.
+        backbone: "mlp" reads no edges.
+        project_views: false feeds raw code and prompt embeddings to fusion, as the paper's code does.
+        facts: read traced facts and the task family.
+        members: networks in the ensemble.
+        linear_share: the weight of the linear model.
+        offsets: explain runs and tasks by offsets, and set the level and the LLMs' worth afterwards.
+        screen: mark down junk, refusals and open problems, learned from constructed examples.
+        patience: stop after this many epochs without gain. 0 never stops early.
+        keep_best: what picks the epoch: the last, or the loss or accuracy on a validation tenth or on the
+            data's own "val" split.
+        batch_size, tasks_per_row: workflows in a batch, and tasks for each.
+        every_pair: an epoch covers every outcome, and not a sample that weighs large sources down.
+        fractional_loss: the loss for data that has labels other than 0 and 1.
+        ranking_weight: the weight of the within-run loss.
+        decoupled_decay: AdamW's decay. Adam's own erases views that have not yet proved useful.
+        averaging: the decay of the moving average of the weights.
+    """
 
     text_model: str = MINILM
     code_model: str | None = None
