@@ -31,7 +31,7 @@ class Run:
 
     Attributes:
         family: shared by runs that are copies of each other. They are held out together.
-        source: the format it was imported from: "aflow", "adas", "flora", "journal" or "native".
+        source: the format it was imported from, such as "aflow", "inspect", "journal" or "native".
         primary: whether figures count this run. A family's test and validation copies are not primary.
     """
 

@@ -20,7 +20,7 @@ _STATUS = r"(?:\b(?:error|status|code|http(?:/[\d.]+)?|statuscode|status_code)\W
 _BILLING = _any_of(
     rf"{_STATUS}402\b|payment[ _]?required",
     r"insufficient[ _]?(?:\w+[ _])?(?:quota|balance|credits?|funds)",
-    r"exceeded your (?:current|monthly) quota",
+    r"exceeded your (?:current|monthly) quota|quota is not enough",
     r"(?:balance|credits?) (?:is |are |has been |have been )?"
     r"(?:too low|insufficient|not enough|exhausted|depleted|used up)",
     r"(?:out of|not enough|no|more) (?:remaining )?(?:credits|funds|balance)\b|used all available credits",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from flowodds.dataset import Run
@@ -55,17 +54,25 @@ def _tail(record: object, place: str) -> tuple[str, ...]:
 
 
 def infer_runs(sources: Sequence[Source]) -> list[Run]:
-    """Group test and validation copies with their original, and look for a benchmark's name in the path."""
-    families: dict[Path, list[Source]] = {}
+    """Group copies, known by name or by content, with their original. Look for a benchmark in the path."""
+    named: dict[Path, list[Source]] = {}
     for source in sources:
-        families.setdefault(_original(source.path.resolve()), []).append(source)
-    runs = {}
-    for members in families.values():
-        first = min(members, key=lambda source: bool(_COPY_MARK.search(file_stem(source.path))))
-        for source in members:
-            run = Run(source.name, family=first.name, benchmark=_benchmark_in(source.path))
-            runs[source.name] = replace(run, primary=source is first or _is_cluster(source.path))
-    return [runs[source.name] for source in sources]
+        named.setdefault(_original(source.path.resolve()), []).append(source)
+    originals = {
+        source: min(members, key=lambda source: bool(_COPY_MARK.search(file_stem(source.path))))
+        for members in named.values()
+        for source in members
+    }
+    copied: dict[Source, Source] = {}
+    for format in {source.format for source in sources}:
+        copied.update(format.find_originals([s for s in sources if s.format is format and originals[s] is s]))
+    runs = []
+    for source in sources:
+        first = copied.get(originals[source], originals[source])
+        primary = source is first or _is_cluster(source.path)
+        benchmark = _benchmark_in(source.path) or _benchmark_in(first.path)
+        runs.append(Run(source.name, family=first.name, benchmark=benchmark, primary=primary))
+    return runs
 
 
 def _is_cluster(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,6 +81,7 @@ class Format:
         parts_of_folder: if a whole folder is one source of this format, its parts; otherwise nothing.
         collect: adds a source's workflows, tasks and outcomes to a dataset. By default, the workflows.
         read_whole: for a source that is a dataset already, reads it with its ids as they are.
+        find_originals: of this format's sources, maps each that is a copy to its original.
         is_its_file: a folder only stands for its one part, after which the source is named.
         is_log: an evaluation tool's results, which name their own runs and tasks.
         is_loose: in a folder, its files count only when nothing else is found.
@@ -92,12 +93,13 @@ class Format:
     parts_of_folder: Callable[[Path], Iterable[Path]] = lambda folder: ()
     collect: Callable[[Source, Run, Collector], None] | None = None
     read_whole: Callable[[Source, Dropped], Dataset] | None = None
+    find_originals: Callable[[Sequence[Source]], Mapping[Source, Source]] = lambda sources: {}
     is_its_file: bool = False
     is_log: bool = False
     is_loose: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """One run, archive, log, dataset or file.
 

@@ -14,11 +14,14 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, TYPE_CHECKING, Any, TextIO
 
 from flowodds.errors import InputError, LimitError
 from flowodds.limits import LINE_TOO_LONG, MAX_LINE_CHARACTERS, require_modest_expansion
 from flowodds.readers.files.paths import STDIN, display_name
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 BLOCK = 1 << 16
 
@@ -62,12 +65,14 @@ def read_text(path: Path) -> str:
 
 
 class BlockStream(io.BytesIO):
-    """A file made of blocks, for libraries that want one. A read gives one whole block at most."""
+    """A file made of blocks, for libraries that want one. A read of some size ends with its block."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
 
     def read(self, size: Any = -1) -> bytes:
+        if size is None or size < 0:
+            return super().read() + b"".join(self._blocks)
         while not (data := super().read(size)) and size and (block := next(self._blocks, None)) is not None:
             super().__init__(block)
         return data
@@ -121,7 +126,12 @@ def _encoding(sample: bytes) -> str:
     # Left to itself, the library takes a short Western file for Chinese, and gives up on dense mathematics.
     usual = ["utf_16", "utf_32", *(_WIDE if sample.count(0) * 16 > len(sample) else _NARROW)]
     matches = from_bytes(sample, steps=1, cp_isolation=usual, threshold=math.inf, preemptive_behaviour=False)
-    match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
+    match = max(matches, key=_likelihood, default=None)
     if match is None or (match.encoding == "cp1252" and _WORD_OF_ACCENTS.search(sample)):
         raise UnicodeError
     return match.encoding
+
+
+def _likelihood(match: CharsetMatch) -> tuple[bool, int]:
+    """Valid UTF-8 is no accident, and the wrong byte order leaves no ASCII."""
+    return "utf_8" in match.could_be_from_charset, sum("\t" <= letter <= "~" for letter in str(match)[:256])

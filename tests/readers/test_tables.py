@@ -1,0 +1,99 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from flowodds.cli import main
+from flowodds.errors import InputError
+from flowodds.readers import Columns, load, load_dataset
+from flowodds.readers.importing import import_runs
+from flowodds.readers.logs import OUTAGE, UNSCORED
+from readers.builders import EXAMPLES, write
+
+LONG = (
+    "prompt,model,question,score\nBe brief.,gpt-4o,Why?,1\nBe brief.,gpt-4o,Zoë?,0.5\nThink.,gpt-4o,Why?,0\n"
+)
+EXPECTED = [
+    ("Be brief.", "gpt-4o", "Why?", 1),
+    ("Be brief.", "gpt-4o", "Zoë?", 0.5),
+    ("Think.", "gpt-4o", "Why?", 0),
+]
+RECORDS = [dict(zip(("Prompt", "LLM", "input", "score"), row, strict=True)) for row in EXPECTED]
+
+
+def rows(dataset):
+    pairs = ((dataset.workflows[o.workflow_id], o) for o in dataset.outcomes)
+    return sorted((w.nodes[0].prompt, w.model, dataset.tasks[o.task_id].text, o.score) for w, o in pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("r.csv", LONG),
+        ("r.csv", LONG.replace(",", ";").replace("0.5", "0,5").encode("cp1252")),
+        ("r.txt", LONG.replace(",", "\t").encode("utf-16")),
+        ("r.csv", "March results\n\n" + LONG.replace(",1", ",PASS").replace("0.5", "50%") + ",,Total,1.5\n"),
+        ("r.jsonl", "\n".join(map(json.dumps, RECORDS))),
+        ("r.json", json.dumps(RECORDS)),
+        (
+            "r.csv",
+            "id,model,question,answer,Be brief.,Think.,Mean\n0,gpt-4o,Why?,1,1,0,.5\n1,gpt-4o,Zoë?,0,.5,,.5",
+        ),
+    ],
+    ids=range(7),
+)
+def test_long_and_wide_tables_give_the_same_outcomes(tmp_path, name, content):
+    assert rows(load_dataset(write(tmp_path / name, content))) == EXPECTED
+
+
+def test_wide_headers_are_llms_where_they_look_like_one(tmp_path):
+    path = write(tmp_path / "r.csv", "question,notes,Qwen2.5-7B,house\nWhy?,hard,1,0\nAverage,,1,0\n")
+    assert rows(load_dataset(path)) == [("", "Qwen2.5-7B", "Why?", 1), ("house", None, "Why?", 0)]
+    named = Columns(candidates=["house"], headers="models")
+    assert rows(load_dataset(path, columns=named)) == [("", "house", "Why?", 0)]
+
+
+def test_options_name_the_columns(tmp_path):
+    path = write(tmp_path / "r.csv", "Text;Frage;Punkte;Preis;Dauer (ms);score\nKurz.;Wieso?;1;0,25;1500;0\n")
+    names = {"prompt": "text", "task": "frage", "score": "Punkte", "cost": "Preis", "seconds": "Dauer (ms)"}
+    options = [part for role, name in names.items() for part in (f"--{role}-column", name)]
+    result = CliRunner().invoke(
+        main, ["import", str(path), "--out", str(tmp_path / "d"), "--model", "m", *options]
+    )
+    assert result.exit_code == 0, result.output
+    dataset = load_dataset(tmp_path / "d")
+    assert rows(dataset) == [("Kurz.", "m", "Wieso?", 1)]
+    assert (dataset.outcomes[0].cost, dataset.outcomes[0].extra) == (0.25, {"seconds": "1.5"})
+
+
+def test_errors_and_blanks_are_no_zeros(tmp_path):
+    lines = ["a,0,Connection error.", "b,ERROR,", "c,,", "d,0,Expected 4", "e,,the prompt is too long"]
+    dataset, dropped = import_runs([write(tmp_path / "r.csv", "\n".join(["question,score,error", *lines]))])
+    assert [row[2:] for row in rows(dataset)] == [("d", 0), ("e", 0)]
+    assert dropped.counts == {("sample", OUTAGE): 2, ("sample", UNSCORED): 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "cause"),
+    [
+        ("Frage,Punkte\nWieso?,1\n", {}, "--task-column"),
+        ("question,answer\nWhy?,Because\n", {}, "no column holds scores"),
+        (LONG, {"model": "engine"}, "no column 'engine'"),
+        (LONG.replace("0.5", "85"), {}, "line 3: the score '85'"),
+        ("question,a,b\nx,1,1\ny,1,0\nz,7,1\n", {}, "line 4, column 'a': the score '7'"),
+        ("prompt,question,score\n", {}, "holds no samples"),
+    ],
+)
+def test_a_bad_table_names_the_place_and_the_cause(tmp_path, content, columns, cause):
+    with pytest.raises(InputError, match=f"r.csv.*{cause}"):
+        load_dataset(write(tmp_path / "r.csv", content), columns=Columns(**columns))
+
+
+def test_tables_in_a_folder_are_one_run_and_never_hide_workflows(tmp_path):
+    write(tmp_path / "a.csv", LONG)
+    write(tmp_path / "b.csv", LONG.replace("gpt-4o", "o3"))
+    write(tmp_path / "tasks.csv", "question,label,hard\nWhy?,1,0\n")
+    dataset = load_dataset(tmp_path)
+    assert (len(dataset.runs), len(dataset.workflows), len(dataset.outcomes)) == (1, 4, 6)
+    write(tmp_path / "graphs.jsonl", (EXAMPLES / "graphs.jsonl").read_text())
+    assert load(tmp_path) == load(EXAMPLES / "graphs.jsonl")
