@@ -64,7 +64,7 @@ def metric(example, prediction, trace=None, pred_name=None, pred_trace=None):
 
 def optimize(program=None, metric=metric):
     program = program or dspy.Predict("question -> answer")
-    policy = racing_policy(program, metric, TRAIN, VALIDATION, num_threads=1)
+    policy = racing_policy(program, metric, TRAIN, VALIDATION, num_threads=1, backoff=0)
     optimizer = dspy.GEPA(
         metric,
         max_metric_calls=60,

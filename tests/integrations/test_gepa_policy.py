@@ -1,5 +1,6 @@
 """The racing policy inside the real GEPA engine."""
 
+import itertools
 import math
 import random
 from collections import Counter
@@ -54,7 +55,7 @@ class Adapter:
 
 
 def run(adapter, calls=200, seed_prompt="0.3 seed", valset=VALIDATION, policy=None, **options):
-    racing = RacingPolicy(adapter, TRAIN, valset, **(policy or {}))
+    racing = RacingPolicy(adapter, TRAIN, valset, backoff=0, **(policy or {}))
     options = {**racing.options, "logger": QUIET, "skip_perfect_score": False, **options}
     return gepa.optimize({"system": seed_prompt}, TRAIN, valset, max_metric_calls=calls, **options), racing
 
@@ -230,6 +231,27 @@ def test_a_lasting_outage_stops_the_run_which_resumes_from_its_folder(status, me
         for place in scores
     }
     assert not known.intersection(adapter.paid[1:])
+
+
+def test_a_blip_that_fails_a_large_batch_stops_nothing():
+    evaluations = itertools.count()
+
+    def blip(adapter, prompt, example):
+        if next(evaluations) % 50 == 49:
+            raise refusal(503, "Busy")
+
+    adapter, valset = Adapter(0.9, *[0.2] * 40, fault=blip), [{"input": f"check {n}"} for n in range(300)]
+    result, policy = run(adapter, calls=500, valset=valset)
+    assert policy.cause is None and result.best_candidate == {"system": "0.9 draft 1"}
+    assert_only_real_scores(result, adapter, valset)
+
+
+def test_an_example_that_fails_for_everyone_is_not_taken_for_a_lasting_outage():
+    adapter = Adapter(1, fault=lambda adapter, prompt, example: "down" if example is VALIDATION[0] else None)
+    _, policy = run(
+        adapter, calls=150, valset=VALIDATION[:4], policy={"is_outage": lambda output: output == "down"}
+    )
+    assert policy.cause is None and adapter.drafts > 8
 
 
 def test_an_error_inside_a_200_is_an_outage():

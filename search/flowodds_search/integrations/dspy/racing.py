@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from flowodds.racing import Predictor
+from flowodds.racing.outages import FIRST_PAUSE
 from flowodds_search.integrations.dspy.program import Outline
 from flowodds_search.integrations.dspy.proposer import example_text
 from flowodds_search.integrations.gepa import Candidate, RacingPolicy
@@ -25,6 +26,7 @@ def racing_policy(
     model: str | None = None,
     score_range: tuple[float, float] = (0.0, 1.0),
     num_threads: int | None = None,
+    backoff: float = FIRST_PAUSE,
     seed: int = 0,
 ) -> RacingPolicy:
     """Pass it as `dspy.GEPA(metric, gepa_kwargs=policy.options, ...)`.
@@ -46,6 +48,7 @@ def racing_policy(
         score_range=score_range,
         # DSPy gives no output where the program raised. The policy runs those again, to learn why.
         is_outage=lambda output: output is None,
+        backoff=backoff,
         seed=seed,
     )
     del policy.options["adapter"]  # DSPy passes its own.

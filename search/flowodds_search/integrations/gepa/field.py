@@ -71,6 +71,11 @@ class Field:
             task for task in self._order if task not in measured and self._tries[candidate, task] < MOST_TRIES
         ]
 
+    def probe(self, candidate: int, suspects: set[int]) -> int:
+        """A task on which to see whether the endpoint is up: a useful one, or else one that has worked."""
+        tasks = [*self.unmet(candidate), *self._measured[candidate]]
+        return next((task for task in tasks if task not in suspects), tasks[0])
+
     def result(self) -> RaceResult:
         if self._result is None:
             # A race keeps its fit only when asked for a trial. Otherwise every result is fitted from nothing.

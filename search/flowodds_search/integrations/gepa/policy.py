@@ -11,6 +11,8 @@ from typing import Any
 from flowodds import Task, Workflow
 from flowodds.errors import InputError
 from flowodds.racing import OutageError, Predictor, RaceResult
+from flowodds.racing.arguments import require_amount
+from flowodds.racing.outages import FIRST_PAUSE
 from flowodds_search.integrations.gepa.books import Books
 from flowodds_search.integrations.gepa.candidates import Candidate, Event, chain_of, require_range, text_of
 from flowodds_search.integrations.gepa.field import Field
@@ -46,6 +48,7 @@ class RacingPolicy:
         score_range: the worst and the best score that the metric gives.
         is_outage: given an output, whether the adapter scored a failed service. An endpoint's error that
             the adapter raises or gives as the output, and a score of NaN, are known without it.
+        backoff: the seconds to wait after two outages in a row. Each further one doubles it.
 
     Attributes:
         options: the arguments of `gepa.optimize`. Its acceptance criterion also lets in a child that ties
@@ -65,6 +68,7 @@ class RacingPolicy:
         model: str | None = None,
         score_range: tuple[float, float] = (0.0, 1.0),
         is_outage: Callable[[Any], bool] | None = None,
+        backoff: float = FIRST_PAUSE,
         seed: int = 0,
     ) -> None:
         loader = import_host("gepa.core.data_loader", "gepa").ensure_loader
@@ -78,7 +82,9 @@ class RacingPolicy:
         if not self._size:
             raise InputError("the validation set is empty")
         worst, best = require_range(score_range)
-        self._metric = Metric(GuardedAdapter(adapter, worst), worst, best, is_outage)
+        self._metric = Metric(
+            GuardedAdapter(adapter, worst), worst, best, is_outage, require_amount(backoff, "the backoff")
+        )
         tasks = [task_text(item) if scorer else "unread" for item in self._examples.items]
         self._new_field = lambda: Field(tasks, self._size, scorer, model, seed)
         self._to_workflow = to_workflow if scorer else None
@@ -153,12 +159,13 @@ class RacingPolicy:
         validation = self._catch_up(state)
         validation.settle_doubts()
         is_over = self._race(validation, state)
+        validation.wait_for_endpoint()
         validation.publish()
         self._left_off = state.total_num_evals
         if self._field.leader() is None:
-            raise OutageError(f"no evaluation of the seed gave a score: {validation.cause}", self.result())
-        if validation.cause:
-            self.cause = f"outages stopped GEPA early: {validation.cause}"
+            raise OutageError(f"no evaluation of the seed gave a score: {validation.failure}", self.result())
+        if validation.is_down:
+            self.cause = f"outages stopped GEPA early: {validation.failure}"
         if self.cause:
             warnings.warn(self.cause, RuntimeWarning, stacklevel=2)
         return is_over or self.cause is not None

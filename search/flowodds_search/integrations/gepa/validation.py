@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from flowodds import Workflow
 from flowodds.errors import InputError, LimitError
-from flowodds.racing.outages import Streak
+from flowodds.racing.outages import STRIKES_TO_STOP, Streak, backoff_seconds
 from flowodds_search.integrations.gepa.books import Books
 from flowodds_search.integrations.gepa.candidates import Candidate
 from flowodds_search.integrations.gepa.field import Field
@@ -42,6 +43,7 @@ class Metric:
     worst: float
     best: float
     is_outage: Callable[[Any], bool] | None
+    backoff: float
 
     def outage(self, score: float, output: Any) -> Unanswered | None:
         """Why the score may be no outcome, or None if it is one."""
@@ -65,7 +67,7 @@ class Metric:
 
 
 class Validation:
-    """`cause` is set once the endpoint counts as down. Without `to_workflow`, nothing is predicted."""
+    """Without `to_workflow`, nothing is predicted. `failure` is the latest outage's message."""
 
     def __init__(
         self,
@@ -79,7 +81,8 @@ class Validation:
         self._examples, self._metric, self._to_workflow = examples, metric, to_workflow
         self._doubts: dict[int, list[int]] = {}
         self._streak: Streak[int] = Streak()
-        self.cause: str | None = None
+        self._bad_tasks: set[int] = set()
+        self.is_down, self.failure = False, ""
 
     def enter(self, outputs: dict[Hashable, Any] | None) -> None:
         """GEPA's next candidate, with the scores that it has. `outputs` is None for one from `run_dir`."""
@@ -110,28 +113,40 @@ class Validation:
 
     def settle_doubts(self) -> None:
         """Run again what may have been an outage. Only so can a crash be told from one, and cost its 0."""
-        while self._doubts and not self.cause:
+        while self._doubts and not self.is_down:
             self.measure(*self._doubts.popitem())
 
     def race(self, calls: float, step: int) -> int:
         """Measure the most hopeful, `step` examples at a time, and return how many of the calls it took."""
         before = self._state.total_num_evals
-        while (left := calls - (self._state.total_num_evals - before)) >= 1 and not self.cause:
+        while (left := calls - (self._state.total_num_evals - before)) >= 1 and not self.is_down:
             if (candidate := self.field.most_hopeful()) is None:
                 break
-            self.measure(candidate, self.field.unmet(candidate)[: int(min(step, left))])
+            size = 1 if self._streak.strikes else int(min(step, left))
+            self.measure(candidate, self.field.unmet(candidate)[:size])
         return int(self._state.total_num_evals - before)
 
+    def wait_for_endpoint(self) -> None:
+        """After an outage, try single examples until one is answered, so that GEPA wastes no iterations."""
+        leader = self.field.leader()
+        for _ in range(STRIKES_TO_STOP):
+            if leader is None or self.is_down or not self._streak.strikes:
+                return
+            self.measure(leader, [self.field.probe(leader, self._bad_tasks)])
+
     def measure(self, candidate: int, tasks: list[int]) -> None:
+        if (strikes := self._streak.strikes) > 1:
+            time.sleep(backoff_seconds(self._metric.backoff, strikes - 1))
         items = [self._examples.items[task] for task in tasks]
         batch = self._metric.adapter.evaluate(items, self._state.program_candidates[candidate], False)
         self._state.increment_evals(batch.num_metric_calls or len(tasks))
         objectives = batch.objective_scores or [None] * len(tasks)
         for task, score, output, others in zip(tasks, batch.scores, batch.outputs, objectives, strict=True):
             if outage := self._metric.outage(score, output):
-                self._failed(candidate, task, outage)
+                # One exception can fail a whole batch, so a batch is one strike.
+                self._failed(candidate, task, outage, is_news=self._streak.strikes <= strikes)
                 continue
-            self._streak, self.cause = Streak(), None
+            self._answered(task)
             if task < len(self._examples.validation) or self._examples.ids[task] not in self.books.shaped_by(
                 candidate
             ):
@@ -173,19 +188,26 @@ class Validation:
     def _doubt(self, candidate: int, task: int, score: float, output: Any) -> bool:
         outage = self._metric.outage(score, output)
         if outage is None:
-            self._streak = Streak()
+            self._answered(task)
         elif outage.remedy == "retry":
             self._doubts.setdefault(candidate, []).append(task)
         else:
-            self._failed(candidate, task, outage)
+            self._failed(candidate, task, outage, is_news=False)
         return outage is not None
 
-    def _failed(self, candidate: int, task: int, outage: Unanswered) -> None:
+    def _answered(self, task: int) -> None:
+        """The endpoint is up, so the examples that just failed may be at fault themselves."""
+        self._bad_tasks.update(failed for _, failed in self._streak.pairs)
+        self._bad_tasks.discard(task)
+        self._streak, self.is_down = Streak(), False
+
+    def _failed(self, candidate: int, task: int, outage: Unanswered, *, is_news: bool) -> None:
         is_refusal = outage.remedy == "skip"
         self.field.failed(candidate, task, for_good=is_refusal)
-        self._streak.add(candidate, task, "refused" if is_refusal else "plain")
-        if outage.remedy == "stop" or self._streak.service_down:
-            self.cause = outage.message
+        is_strike = is_news and task not in self._bad_tasks
+        self._streak.add(candidate, task, "refused" if is_refusal else "plain" if is_strike else "echo")
+        self.is_down |= outage.remedy == "stop" or self._streak.service_down
+        self.failure = outage.message
 
     def _keep(self, candidate: int, task: int, score: float, output: Any, objectives: Any) -> None:
         if not self.field.record(candidate, task, self._metric.scaled(score)):
