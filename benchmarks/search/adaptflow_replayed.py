@@ -20,7 +20,7 @@ from flowodds.racing import Prior
 from flowodds.racing.replay.recorded import RecordedRun, recorded_runs
 from flowodds.readers import load_dataset
 from flowodds_search.adaptflow import Settings
-from flowodds_search.contest import FullEvaluation, RacedEvaluation
+from flowodds_search.loop.contest import FullEvaluation, RacedEvaluation
 
 # Quality is read at these shares of the calls that the published loop takes for the whole run.
 SHARES = np.array([0.02, 0.04, 0.06, 0.08, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7, 1.0])

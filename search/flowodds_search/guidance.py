@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from flowodds import Scorer
@@ -27,8 +27,19 @@ def guide_identity(scorer: Any, embedder: Any) -> str:
 def _identity(model: Any) -> str:
     if isinstance(model, Scorer):
         # The manifest has every file's checksum, so a copy in another folder is the same model.
-        return digest(json.dumps(json.loads((model.folder / MANIFEST).read_bytes()), sort_keys=True))
+        manifest = json.dumps(json.loads((model.folder / MANIFEST).read_bytes()), sort_keys=True)
+        return digest(manifest, *_unsaved(model))
     return identify(model) or type(model).__qualname__
+
+
+def _unsaved(scorer: Scorer) -> Iterator[str]:
+    """What a scorer knows beyond its folder: outcomes that it was adapted to, and the user's LLM entries."""
+    if scorer._adaptation is not None:
+        evidence = scorer._adaptation.evidence
+        keys = evidence.workflow_keys[evidence.workflow], evidence.task_keys[evidence.task]
+        yield from (column.tobytes().hex() for column in (*keys, evidence.score))
+    if overrides := scorer._engine.llms.overrides:
+        yield json.dumps(overrides, sort_keys=True, default=str)
 
 
 def _run_of(key: str) -> str:

@@ -67,6 +67,32 @@ def test_the_inner_loop_ends_by_its_rule(open_session, one_seed, while_improving
     assert sum("one new workflow" in prompt for prompt in prompts_of(chat)) == steps
 
 
+def test_the_merge_sees_each_clusters_score_and_adaptation_can_describe_first(open_session, one_seed):
+    def script(messages):
+        is_describing = '"description"' in messages[-1]["content"]
+        return '{"description": "Sums of two numbers."}' if is_describing else scripted(messages)
+
+    chat = ScriptedChat(script)
+    tasks = [Task(t.text, id=t.id, data={**t.data, "odd": t.data["answer"] % 2}) for t in sums(5)]
+    settings = dataclasses.replace(SMALL, inner=1, cluster_field="odd", describe_clusters=True)
+    adaptflow.search(open_session(chat), tasks[:4], held_out=tasks[4:], settings=settings)
+    *_, merging, describing, adapting = prompts_of(chat)
+    assert merging.count("(score 100.0%)") == 2
+    assert "Carrying is the weak spot" in merging
+    assert tasks[4].text in describing
+    assert "Sums of two numbers." in adapting
+    assert tasks[4].text not in adapting
+
+
+def test_a_clusters_best_can_win_when_a_cap_comes_before_the_merge(open_session, one_seed):
+    """The seed takes 6 calls and each cluster's step 4, so the merge gets none of the 14 open."""
+    tasks = [Task(t.text, id=t.id, data={**t.data, "half": n // 3}) for n, t in enumerate(sums(6))]
+    chat = ScriptedChat(lambda m: design_reply(CAREFUL) if is_optimizer(m) else scripted(m))
+    session = open_session(chat, caps=Caps(calls=16), concurrency=1)
+    result = adaptflow.search(session, tasks, settings=dataclasses.replace(SMALL, cluster_field="half"))
+    assert (result.reason, result.winner.name) == ("cap", "Careful")
+
+
 def test_reflection_is_shown_real_failures(open_session, one_seed):
     careless = [design_reply(CAREFUL.format(variant=n).replace("CARRY", "skim")) for n in range(3)]
     chat = proposing(*careless)
@@ -108,7 +134,9 @@ def test_hostile_proposals_fail_alone_and_the_search_goes_on(
 
 
 @pytest.mark.parametrize("with_scorer", [False, True])
-def test_an_optimizer_that_writes_nonsense_leaves_the_best_seed(open_session, scorer, one_seed, with_scorer):
+def test_an_optimizer_that_writes_nonsense_stops_the_search_early(
+    open_session, scorer, one_seed, with_scorer
+):
     junk = itertools.cycle(["Sure!", '{"code": 5}', design_reply("def forward(self:"), '{"code": "def f'])
     chat = ScriptedChat(lambda messages: next(junk) if is_optimizer(messages) else scripted(messages))
     result = adaptflow.search(
@@ -116,9 +144,11 @@ def test_an_optimizer_that_writes_nonsense_leaves_the_best_seed(open_session, sc
         sums(2),
         held_out=sums(1, 9),
         scorer=scorer if with_scorer else None,
-        settings=SMALL,
+        settings=dataclasses.replace(SMALL, outer=3, inner=6),
     )
-    assert result.winner == result.others["adapted-1"] == SEEDS[0]
+    assert (result.reason, result.winner) == ("failure", SEEDS[0])
+    assert "gave nothing usable" in result.message
+    assert len(prompts_of(chat)) == 8
     assert "replies were unusable" in result.notes[0]
 
 

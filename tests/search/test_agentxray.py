@@ -68,6 +68,18 @@ def test_colouring_goes_deep_where_plain_search_goes_wide():
     assert max(len(node.steps) for node in coloured.walk()) >= 4
 
 
+def test_terminal_nodes_stay_out_of_the_quantile():
+    tree = Tree(SMALL.agents, (), Settings(depth=3, width=8, beta=0.5))
+    strong, weak = (tree.expand(tree.root, agent) for agent in SMALL.agents[:2])
+    below = [tree.expand(node, SMALL.agents[0]) for node in (strong, weak)]
+    for number in range(6):
+        tree.expand(below[0], f"tool {number}")
+    for node in tree.root.walk():
+        node.visits, node.total = 1, 0.1 if node is weak else 0.9
+    # Six terminal zeros would bring the threshold down to 0, and make the weak node red too.
+    assert tree.red_nodes() == {tree.root, strong}
+
+
 def test_the_scorer_skips_calls(open_session, scorer):
     published, guided = (
         agentxray.search(open_session(ScriptedChat(signing)), PAIRS, scorer=used, primitives=SMALL)

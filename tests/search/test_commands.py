@@ -229,7 +229,7 @@ def test_an_edited_grader_regrades_for_free_and_a_failed_resume_loses_nothing(cl
         (tmp_path / "mine.py").write_text(f"def grade(answer, task):\n    return {value}\n")
         search(cli, "agentxray", tmp_path, *options)
         assert summary(tmp_path)["held_out"]["score"] == value
-        assert len(server.requests) == summary(tmp_path)["search_calls"] + 2
+        assert len(server.requests) == summary(tmp_path)["search_calls"] + 2 * 2  # winner and baseline
     before, server.fault = summary(tmp_path), lambda number: "401"
     assert "left as they were" in search(cli, "agentxray", tmp_path, *options, "--iterations", 5).stdout
     assert summary(tmp_path) == before

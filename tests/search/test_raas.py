@@ -122,6 +122,17 @@ def test_it_learns_to_use_the_users_tool_and_can_be_reloaded(open_session, score
         load_winner(tmp_path)
 
 
+def test_a_saved_winner_loads_when_operators_are_added(open_session, tmp_path, monkeypatch):
+    result = raas.search(open_session(), sums(4), settings=raas.Settings(domain="text", passes=1))
+    result.save(tmp_path)
+    newer, text = raas.Operator("Newer", "From a later release."), operators.DOMAINS["text"]
+    monkeypatch.setitem(operators.DOMAINS, "text", text._replace(operators=(newer, *text.operators)))
+    loaded = load_winner(tmp_path, operators=[CALCULATOR])
+    assert [p.workflow for p in loaded.programs(sums(9), "m")] == [
+        p.workflow for p in result.winner.programs(sums(9), "m")
+    ]
+
+
 def test_a_cost_on_calls_teaches_thrift(open_session):
     def calls_after_training(call_weight):
         settings = raas.Settings(domain="text", passes=5, call_weight=call_weight)

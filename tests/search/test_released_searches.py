@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from flowodds import Scorer
+from flowodds import Scorer, Workflow
 from flowodds.readers import load_dataset
 from flowodds_search import agentxray
+from flowodds_search.guidance import guide_identity
 from released import FOLDER
 from released.describing import dataset_contents, labels, stored
 from search.fake_llm import sums
@@ -45,12 +46,26 @@ def test_the_journal_imports(folder):
     assert labels(dataset_contents(load_dataset(folder))) == labels(EXPECTED[folder.name]["imported"])
 
 
+def test_a_finished_one_gives_its_winner_again_without_a_call(cli, server, folder):
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before, expected = contents(), summary(folder)
+    same = ["--tasks", SEARCHES / "tasks.jsonl", "--out", folder, *EXPECTED[folder.name]["options"]]
+    result = cli("search", folder.name, options=same)
+    assert (result.exit_code, server.requests) == (0, [])
+    assert f"Winner:   {expected['winner']}" in result.stdout
+    assert "Held out: {score:.1%}, measured on {measured} ".format(**expected["held_out"]) in result.stdout
+    assert contents().items() >= {p: b for p, b in before.items() if p.name != "journal.jsonl"}.items()
+
+
 @pytest.mark.parametrize("own_scorer", [True, False])
-def test_it_resumes_and_pays_for_nothing_twice(cli, server, folder, own_scorer):
+def test_an_unfinished_one_resumes_and_pays_for_nothing_twice(cli, server, folder, own_scorer):
     """The race, and by default the model, are not those that guided these searches, as after an upgrade.
 
     They choose other runs, so most of the search may be new. It counts towards the same caps.
     """
+    (folder / "summary.json").write_text(json.dumps(summary(folder) | {"reason": "cap"}))
     scorer = folder / "winner/scorer" if folder.name == "raas" else FOLDER / "model"
     options = ["--scorer", scorer] if own_scorer else []
     journal = folder / "journal.jsonl"
@@ -91,3 +106,11 @@ def test_another_scorer_warns_before_anything_is_spent(open_session, scorer, tmp
     with pytest.raises(RuntimeWarning, match="another scorer" if recorded else "names no scorer"):
         search(scorer)
     assert search(Scorer.load(shutil.copytree(FOLDER / "model", tmp_path / "copy"))).spent == first.spent
+
+
+def test_scorers_adapted_in_memory_are_told_apart(scorer):
+    def guide(score):
+        workflow = Workflow.from_dict({"nodes": [{"id": "a", "prompt": "Add."}]})
+        return guide_identity(scorer.adapt([(workflow, task, score) for task in sums(3)]), None)
+
+    assert len({guide_identity(scorer, None), guide(0), guide(1), guide(1)}) == 3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flowodds import Task
-from flowodds_search.surrogate import Surrogate
+from flowodds_search.loop.surrogate import Surrogate
 
 
 @pytest.mark.parametrize("slope", [1.0, 0.0, -1.0])

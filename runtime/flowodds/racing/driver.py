@@ -8,7 +8,8 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -111,14 +112,32 @@ class Driver:
             raise
         finished.result()
 
-    def run_batches(self, measure: Callable[[list[Trial]], Iterable[Any]]) -> None:
-        """For a caller that runs a batch by itself, in order. What `measure` raises ends the drive."""
+    def run_in_order(self, start: Callable[[Trial], Callable[[], Any]]) -> None:
+        """For a caller with workers of its own: `start` begins a trial, and gives a way to wait for it.
 
-        def start(calls: list[Call]) -> None:
-            for call, value in zip(calls, measure([call.trial for call in calls]), strict=True):
-                call.finish(value)
+        Each outcome is told in its turn, and then one more trial starts. So the window stays full, and yet
+        timing changes no choice. What either function raises ends the drive.
+        """
+        waits: deque[Callable[[], Any]] = deque()
+        self._forgive_outages()
+        try:
+            while True:
+                while calls := self._ask():
+                    self._calls += calls
+                    self._trials += len(calls)
+                    waits.extend(start(call.trial) for call in calls)
+                if not waits:
+                    break
+                self._calls[0].finish(waits.popleft()())
+                self._settle(self._calls.pop(0), time.monotonic())
+        finally:
+            while self._calls:
+                self._race.cancel(self._calls.pop().trial)
+            self._race._flush()
 
-        self._drive(start)
+    def _forgive_outages(self) -> None:
+        if self._race._reason == "outage" or self._outages.service_down:
+            self._race.retry()
 
     def _drive_in_thread(
         self, evaluate: Callable[[Trial], Any], loop: Callable[[], asyncio.AbstractEventLoop]
@@ -154,8 +173,7 @@ class Driver:
                 threads.submit(functools.partial(call.invoke, evaluate, loop))
 
     def _drive(self, start: Callable[[list[Call]], None]) -> None:
-        if self._race._reason == "outage" or self._outages.service_down:
-            self._race.retry()
+        self._forgive_outages()
         while True:
             try:
                 self._wake.clear()
@@ -168,7 +186,7 @@ class Driver:
                 self._wait(self._paused_until if paused else math.inf)
             except BaseException as error:
                 # What is in flight has been paid for, so it is awaited. A second interrupt gives it up.
-                impatient = self._stopping and not isinstance(error, Exception)
+                impatient = self._stopping and isinstance(error, KeyboardInterrupt | SystemExit)
                 self._error = self._error or error
                 self._stop(grace=0 if impatient else math.inf)
         self._race._flush()

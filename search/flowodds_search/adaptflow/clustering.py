@@ -9,7 +9,7 @@ import numpy as np
 
 from flowodds import Task
 from flowodds.errors import InputError
-from flowodds_search.graders import task_field
+from flowodds_search.graders import task_field, whole_task
 
 
 def cluster_tasks(
@@ -17,7 +17,9 @@ def cluster_tasks(
 ) -> list[list[Task]]:
     """By the topic in `field` if one is named, else by k-means. No cluster is empty."""
     if field is None:
-        labels = k_means(embedder.embed_tasks(tasks), min(count, len(tasks)), seed).tolist()
+        labels = k_means(
+            embedder.embed_tasks([whole_task(task) for task in tasks]), min(count, len(tasks)), seed
+        ).tolist()
     else:
         labels = [task_field(task, field) for task in tasks]
     clusters: dict[str, list[Task]] = {}

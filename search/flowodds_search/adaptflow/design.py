@@ -1,88 +1,71 @@
-"""A workflow written as ADAS code, and the parent's side of the agents that it calls."""
+"""A workflow written as ADAS code."""
 
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from flowodds import Task, Workflow
 from flowodds.readers.files.decoding import read_text
-from flowodds_search.errors import WorkflowFailure
 from flowodds_search.files import field
-from flowodds_search.graders import with_public_tests
-from flowodds_search.llm.replies import json_object
-from flowodds_search.session import Run
+from flowodds_search.loop import Start
+from flowodds_search.loop.code import SOURCE, CodeProgram
+from flowodds_search.session import OnModel, Program
 
-_SOURCE = "workflow.py"
+__all__ = ["CodeProgram", "Design", "describe_start"]
 
 
 @dataclass(frozen=True)
 class Design:
-    """`code` defines forward(self, taskInfo). `thought` is its author's reasoning."""
+    """`code` defines forward(self, taskInfo). `thought` is its author's reasoning.
+
+    `model` is the LLM that a search chose for it in place of the executor.
+    """
 
     name: str
     thought: str
     code: str
+    model: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, str | None]:
+        return self.code, self.model
 
     @property
     def runs_code(self) -> bool:
         return True
 
-    def program(self, model: str) -> CodeProgram:
-        return CodeProgram(Workflow.from_code(self.code, model=model))
+    def program(self, model: str) -> Program:
+        program = CodeProgram(Workflow.from_code(self.code, model=self.model or model))
+        return OnModel(program, self.model) if self.model else program
 
-    def programs(self, tasks: Sequence[Task], model: str) -> list[CodeProgram]:
+    def programs(self, tasks: Sequence[Task], model: str) -> list[Program]:
         return [self.program(model)] * len(tasks)
 
+    def on(self, model: str | None) -> Design:
+        name = self.name.removesuffix(f" on {self.model}") + (f" on {model}" if model else "")
+        return Design(name, self.thought, self.code, model)
+
     def write(self, folder: Path) -> dict[str, Any]:
-        (folder / _SOURCE).write_text(self.code, "utf-8", "replace")
-        return {"name": self.name, "thought": self.thought}
+        (folder / SOURCE).write_text(self.code, "utf-8", "replace")
+        return {"name": self.name, "thought": self.thought} | ({"llm": self.model} if self.model else {})
 
     @classmethod
     def read(cls, file: Path, manifest: Mapping[str, Any]) -> Design:
-        name, thought = (field(manifest, name, str, file, "") for name in ("name", "thought"))
-        return cls(name, thought, read_text(file.with_name(_SOURCE)))
+        name, thought, model = (field(manifest, name, str, file, "") for name in ("name", "thought", "llm"))
+        return cls(name, thought, read_text(file.with_name(SOURCE)), model or None)
 
 
-class CodeProgram(NamedTuple):
-    workflow: Workflow
-
-    def run(self, task: Task, run: Run) -> str:
-        return run.sandbox.run_workflow(
-            self.workflow.code or "",
-            with_public_tests(task),
-            lambda request: _answer(request, run),
-            seed=run.key,
-        )
-
-
-def _answer(request: Any, run: Run) -> dict[str, Any]:
-    """Serve one agent call. The request comes from untrusted code, so nothing about its shape is assumed."""
-    try:
-        fields = [str(name) for name in request["fields"]]
-        system = (
-            f"You are a {request['role']}. Reply with one JSON object, and nothing else, "
-            f"that has exactly these keys: {json.dumps(fields)}."
-        )
-        sections = [_section(*item) for item in request["inputs"]]
-        user = "\n\n".join([*sections, f"## What to do\n{request['instruction']}"])
-        temperature = float(request["temperature"])
-    except (LookupError, TypeError, ValueError, OverflowError):
-        raise WorkflowFailure("sent a malformed agent request") from None
-    temperature = min(max(temperature, 0.0), 2.0) if math.isfinite(temperature) else 0.5
-    text = run.ask(system, user, temperature=temperature, json=True)
-    values = json_object(text) or {}
-    # A model that ignores the format has still replied, and its text is better than nothing.
-    missing = "" if values.keys() & set(fields) else text
-    return {name: values.get(name, missing) for name in fields}
-
-
-def _section(name: str, author: str, content: str, iteration: int) -> str:
-    if name == "task":
-        return f"## Task\n{content}"
-    attempt = f", round {iteration + 1}" if iteration >= 0 else ""
-    return f"## {name} (from {author}{attempt})\n{content}"
+def describe_start(start: Start) -> Design:
+    """The user's workflow as the optimizer sees it. A prompt or a graph is told in comments."""
+    workflow = start.workflow
+    lines = ["# Plain LLM calls, each of which sees the task. The last one's reply is the answer."]
+    for node in workflow.nodes if workflow.code is None else ():
+        sources = ", ".join(json.dumps(source) for source, target in workflow.edges if target == node.id)
+        prompt = json.dumps(" ".join(filter(None, [node.role, node.prompt])), ensure_ascii=False)
+        lines.append(f"# {json.dumps(node.id)}{sources and f', given the replies of {sources}'}: {prompt}")
+    thought = "The user's own workflow, which is the one to beat. Keep what it knows about the tasks."
+    return Design(start.name, thought, workflow.code or "\n".join(lines) + "\n")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from flowodds import Task
 from flowodds_search.adaptflow.design import Design
+from flowodds_search.graders import whole_task
 from flowodds_search.llm.endpoint import Message
 
 _BRIEF = """You design workflows of LLM agents. {description}
@@ -53,7 +54,7 @@ def show(design: Design, score: str = "") -> str:
 
 
 def show_tasks(tasks: Sequence[Task]) -> str:
-    return "\n\n".join(f"Task: {clip(task.text)}" for task in tasks)
+    return "\n\n".join(f"Task: {clip(whole_task(task).text)}" for task in tasks)
 
 
 def clip(text: str, limit: int = 1500) -> str:
@@ -74,7 +75,11 @@ def merge(winners: Sequence[str], draft: int) -> Message:
         "Merge them into one workflow for all groups. Keep what earns its place, drop calls that "
         f"repeat each other, and make it little more complex than they are.{_MERGE_ANGLES[draft % 3]}"
     )
-    return user("Each of these workflows is the best for one group of tasks.", *winners, request)
+    return user(
+        "Each of these workflows is the best for one group of tasks, and has its score on that group.",
+        *winners,
+        request,
+    )
 
 
 def reflect(failures: Sequence[tuple[str, str, str]]) -> Message:
@@ -89,15 +94,22 @@ def reflect(failures: Sequence[tuple[str, str, str]]) -> Message:
     return user("That workflow failed on these tasks.", *cases, request)
 
 
-def specialise(shared: Design, samples: Sequence[Task]) -> Message:
-    request = "Say what such tasks have in common, and fit the workflow's roles, wording or steps to them."
-    return user(
-        "This workflow is good in general.",
-        show(shared),
-        "It will now meet tasks like these.",
-        show_tasks(samples),
-        request,
+def describe_cluster(samples: Sequence[Task]) -> list[Message]:
+    request = (
+        'Without solving them, reply with one JSON object whose key "description" says in a few sentences '
+        "what such tasks are about, which skills they take, and where a solver would slip."
     )
+    system = {"role": "system", "content": "You design workflows of LLM agents, and first study their tasks."}
+    return [system, user("These tasks come from one group.", show_tasks(samples), request)]
+
+
+def specialise(shared: Design, samples: Sequence[Task], description: str = "") -> Message:
+    tasks = ("It will now meet tasks like these.", show_tasks(samples))
+    request = "Say what such tasks have in common, and fit the workflow's roles, wording or steps to them."
+    if description:
+        tasks = ("It will now meet tasks of this kind.", clip(description))
+        request = "Fit the workflow's roles, wording or steps to such tasks."
+    return user("This workflow is good in general.", show(shared), *tasks, request)
 
 
 def repair(defects: str) -> Message:

@@ -13,7 +13,7 @@ from flowodds_search.agentxray.chain import Agent, Step
 from flowodds_search.agentxray.primitives import Traits
 from flowodds_search.agentxray.settings import Settings
 from flowodds_search.agentxray.tree import Plan, Tree, TreeNode
-from flowodds_search.surrogate import Blocks, Surrogate, describe
+from flowodds_search.loop.surrogate import Blocks, Surrogate, describe
 
 Steps = tuple[Step, ...]
 _OPTIMISM = 1.0

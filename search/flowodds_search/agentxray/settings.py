@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from flowodds.errors import InputError
 from flowodds_search.loop import require_at_least
+from flowodds_search.loop.forecast import Work
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Settings:
     Attributes:
         depth, width: L, the most steps in a chain, and M, the most children of a node.
         colouring: stop widening the most promising nodes, so that the search goes deeper.
-        beta: the quantile of node scores above which a node is red. Higher means fewer reds.
+        beta: the quantile of active nodes' scores above which a node is red. Higher means fewer reds.
         good_enough: a descent ends at a node whose output is more similar than this.
         drafts: with a scorer, the continuations that are estimated before one is run.
     """
@@ -38,7 +39,16 @@ class Settings:
     def final_runs(self) -> int:
         return max(2, self.iterations // 4)
 
-    def estimate_calls(self, tasks: int, held_out: int, with_scorer: bool) -> tuple[int, int]:
+    def forecast(self, tasks: int, held_out: int, with_scorer: bool, entrants: int = 0) -> list[Work]:
         """From one call for each run of a chain, to one for each step. Retries are extra."""
-        runs = self.iterations + held_out + with_scorer * self.final_runs
-        return runs, runs * self.depth
+        whole = held_out + with_scorer * self.final_runs
+        runs = self.iterations + whole
+        return [Work(runs, runs), Work(self.iterations * self.depth + whole, runs * self.depth)]
+
+    def estimate_calls(self, tasks: int, held_out: int, with_scorer: bool) -> tuple[int, int]:
+        low, high = self.forecast(tasks, held_out, with_scorer)
+        return low.all_calls, high.all_calls
+
+    def first_proposal(self, tasks: int, with_scorer: bool, entrants: int = 0) -> Work:
+        """One chain of full depth."""
+        return Work(self.depth, self.depth)

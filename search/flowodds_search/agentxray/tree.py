@@ -48,7 +48,10 @@ class Tree:
         self._random = random.Random(settings.seed)
 
     def red_nodes(self) -> set[TreeNode]:
-        """Those that are promising enough to be searched below, and not widened. Leaves are never red."""
+        """Those that are promising enough to be searched below, and not widened. Leaves are never red.
+
+        Terminal nodes can gain no child, so they stay out of the quantile.
+        """
         settings = self._settings
         if not settings.colouring:
             return set()
@@ -59,6 +62,7 @@ class Tree:
             * len(node.children)
             / settings.width
             for node in self.root.walk()
+            if not node.terminal
         }
         threshold = sorted(scores.values())[min(int(settings.beta * len(scores)), len(scores) - 1)]
         return {
@@ -115,4 +119,4 @@ class Tree:
 def _upper_bound(child: TreeNode, parent: TreeNode) -> float:
     if not child.visits:
         return math.inf
-    return child.mean + _EXPLORATION * math.sqrt(2 * math.log(parent.visits) / child.visits)
+    return child.mean + _EXPLORATION * math.sqrt(2 * math.log(max(parent.visits, 1)) / child.visits)

@@ -6,7 +6,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ import click
 
 from flowodds.cli.messages import say
 from flowodds.errors import InputError
+from flowodds.readers.files.decoding import read_text
 from flowodds_search.files import user_object
-from flowodds_search.graders import GRADERS
+from flowodds_search.graders import GRADERS, Grader, judge_grader
 from flowodds_search.llm.caller import LLM
 from flowodds_search.llm.caps import Caps, Price, Usage
 from flowodds_search.llm.endpoint import TOKEN_FIELDS, Endpoint
@@ -47,6 +48,8 @@ SHARED = [
         f"{', '.join(GRADERS)}, or your own FILE.py:FUNCTION.  [default: detected]",
         metavar="NAME",
     ),
+    option("--rubric", "Have an LLM judge the answers by this rubric.", metavar="TEXT|FILE"),
+    option("--judge-llm", "The model that judges, at the same endpoint.  [default: --llm]", metavar="NAME"),
     option(
         "--base-url",
         "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1.",
@@ -103,7 +106,9 @@ OPTIMIZER = [
 ]
 
 
-def chosen_grader(options: Options) -> Callable[..., float] | str | None:
+def chosen_grader(options: Options) -> Grader | Callable[..., float] | str | None:
+    if options.get("rubric") or options.get("judge_llm") or options["grader"] == "judge":
+        return _judge(options)
     source, colon, name = (options["grader"] or "").rpartition(":")
     if not colon:
         return name or None
@@ -112,12 +117,28 @@ def chosen_grader(options: Options) -> Callable[..., float] | str | None:
     return function
 
 
+def _judge(options: Options) -> Grader:
+    rubric, name = options.get("rubric"), options.get("judge_llm")
+    if not rubric or options["grader"] not in (None, "judge"):
+        raise click.UsageError("A judge needs --rubric, and no other --grader.")
+    # One word that ends like a file name is no rubric, so a mistyped path is an error.
+    if os.path.isfile(rubric) or (len(rubric.split()) == 1 and Path(rubric).suffix[1:].isalpha()):
+        rubric = read_text(Path(rubric))
+    if name is None:
+        return judge_grader(rubric)
+    # Only a dry run goes on without a URL, and it sends nothing.
+    endpoint = _endpoint(options, options["base_url"] or "http://127.0.0.1/v1", options["api_key_env"])
+    return judge_grader(rubric, LLM(name, endpoint, options["reply_tokens"]))
+
+
 def own(options: Options, name: str, default: Any) -> Any:
     """The OPERATORS or TOOLS of the user's file, if one was named."""
     return user_object(options[name], name.upper()) if options.get(name) else default
 
 
-def caps_from(options: Options) -> Caps:
+def caps_from(options: Options, models: Sequence[str] = ()) -> Caps:
+    """A price that names no model is that of all those in the options, and of `models`."""
+    named = [options["llm"] or "", *filter(None, map(options.get, ("optimizer_llm", "judge_llm"))), *models]
     prices: dict[str, Price] = {}
     for text in options["price"]:
         model, _, amounts = text.rpartition("=")
@@ -128,7 +149,7 @@ def caps_from(options: Options) -> Caps:
         if model:
             prices[model] = price
         else:
-            prices = {name: price for name in (options["llm"], options.get("optimizer_llm")) if name} | prices
+            prices = dict.fromkeys(named, price) | prices
     return Caps(options["max_calls"], options["max_tokens"], options["max_dollars"], prices)
 
 
@@ -139,7 +160,7 @@ def describe_usage(usage: Usage) -> str:
 
 
 @contextlib.contextmanager
-def open_session(options: Options, journal: Path | None) -> Iterator[Session]:
+def open_session(options: Options, journal: Path | None, models: Sequence[str] = ()) -> Iterator[Session]:
     for name in ("base_url", "llm"):
         if not options[name]:
             raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
@@ -152,7 +173,7 @@ def open_session(options: Options, journal: Path | None) -> Iterator[Session]:
         Session(
             LLM(options["llm"], endpoint, options["reply_tokens"]),
             optimizer=LLM(optimizer_name, optimizer_endpoint, options.get("optimizer_reply_tokens", 4096)),
-            caps=caps_from(options),
+            caps=caps_from(options, models),
             journal=journal,
             sandbox=Sandbox(options["allow_unisolated"], options["code_seconds"], options["code_memory"]),
             concurrency=options["concurrency"],

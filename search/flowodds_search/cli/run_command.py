@@ -26,6 +26,7 @@ from flowodds_search.winners import load_winner, run_winner
         click.Argument(["folder"], type=shared.PATH),
         *shared.SHARED,
         shared.flag("--adapt", "First specialise an AdaptFlow winner to each cluster of the tasks."),
+        shared.flag("--describe-clusters", "With --adapt: have the optimizer describe each cluster first."),
         *shared.OPTIMIZER,
         shared.OPERATORS,
         shared.TOOLS,
@@ -53,7 +54,7 @@ def run(**options: Any) -> None:
         if options["adapt"]:
             if not isinstance(winner, Design):
                 raise click.UsageError("--adapt works on AdaptFlow winners only.")
-            winner = Adapting(winner, session, scorer)
+            winner = Adapting(winner, session, scorer, describe=options["describe_clusters"])
         try:
             for task, result in zip(tasks, run_winner(session, winner, tasks, grader=grader), strict=True):
                 line: dict[str, Any] = {
@@ -84,5 +85,7 @@ def run(**options: Any) -> None:
 def _saved_grader(folder: str, tasks: Sequence[Task]) -> Grader | None:
     grader = {**GRADERS, SIMILARITY.name: SIMILARITY}.get(str(read_manifest(folder)[1].get("grader")))
     if grader is None:
-        say("The search had a grader of your own. Pass the same --grader to score these answers.")
+        say(
+            "The search had a judge or your own grader. Pass its --rubric or --grader to score answers."
+        )
     return grader if grader and not any(grader.problem(task) for task in tasks) else None

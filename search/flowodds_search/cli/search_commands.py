@@ -15,9 +15,11 @@ from flowodds.escaping import terminal_text
 from flowodds_search import adaptflow, agentxray, raas
 from flowodds_search.agentxray.similarity import SIMILARITY
 from flowodds_search.cli import options as shared
+from flowodds_search.cli.messages import forecast_lines, result_lines
 from flowodds_search.cli.options import PATH, Options, flag, option
-from flowodds_search.graders import as_grader
-from flowodds_search.loop import HELD_OUT_CAP_SHARE, Measured, SearchResult, split_tasks
+from flowodds_search.graders import as_grader, unused_fields
+from flowodds_search.loop import Start, split_tasks
+from flowodds_search.loop.forecast import Tariff
 from flowodds_search.output import JOURNAL
 from flowodds_search.raas.operators import DOMAINS
 
@@ -25,8 +27,16 @@ _SEARCH = [
     option(
         "--out", "The folder for the winner and the journal. The same command resumes from it.", type=PATH
     ),
+    option(
+        "--start",
+        "Your own workflow, for the search to build on and beat: a prompt file, a plain graph or ADAS code.",
+        type=PATH,
+    ),
+    option(
+        "--also-llm", "A further model at the same endpoint, to choose among.", metavar="NAME", multiple=True
+    ),
     flag("--no-scorer", "Run the loop as published."),
-    flag("--dry-run", "Estimate the calls, and make none."),
+    flag("--dry-run", "Estimate the calls and dollars, and spend nothing."),
     option("--held-out", "The share of the tasks kept for measuring the winner.", type=float, default=0.2),
     option("--test-tasks", "A file of held-out tasks, in place of that share.", type=PATH),
     option("--seed", "Seeds the split and the search.", type=click.IntRange(min=0), default=0),
@@ -60,29 +70,49 @@ def _add_command(
         tasks, held_out = _split(options)
         grader = shared.chosen_grader(options) or (SIMILARITY if method is agentxray else None)
         grader = as_grader(grader, [*tasks, *held_out])
-        caps = shared.caps_from(options)
+        start, models = Start.of(options["start"], options["task_field"]), list(options["also_llm"])
+        named = [*models, *(start.models if start else ())]
+        caps = shared.caps_from(options, named)
         say(
             f"{counted(len(tasks), 'task')} to search on, {len(held_out):,} held out, graded as {grader.name}"
         )
+        if hidden := unused_fields([*tasks, *held_out]):
+            say(f"The LLM is not shown these fields, unless a placeholder names them: {', '.join(hidden)}")
         if options["dry_run"]:
-            _print_estimate(settings, len(tasks), len(held_out), options)
+            if start:
+                start.program([*tasks, *held_out], options["llm"] or "")
+            executor = options["llm"] or "", options["reply_tokens"]
+            optimizer = options.get("optimizer_llm") or executor[0], options.get("optimizer_reply_tokens", 0)
+            for line in forecast_lines(
+                settings,
+                Tariff(caps, executor, optimizer, grader, tasks),
+                len(held_out),
+                with_scorer=not options["no_scorer"],
+                start=start,
+                has_duel=method is not adaptflow,
+                models=models,
+            ):
+                click.echo(terminal_text(line))
             return
         if options["out"] is None:
             raise click.UsageError("Missing option '--out'.")
         if caps.calls is None and caps.tokens is None and caps.dollars is None:
             raise click.UsageError(
-                "Set a cap: --max-calls, --max-tokens or --max-dollars. --dry-run estimates the calls."
+                "Set a cap: --max-calls, --max-tokens or --max-dollars. --dry-run estimates them."
             )
         scorer = Scorer.load(options["scorer"])
         arguments = {"held_out": held_out, "grader": grader, "settings": settings, **extras(options, scorer)}
-        with shared.open_session(options, options["out"] / JOURNAL) as session:
+        arguments |= {"start": start, "models": models}
+        with shared.open_session(options, options["out"] / JOURNAL, named) as session:
             if session.spent.calls:
                 say(f"Resuming; already spent: {shared.describe_usage(session.spent)}")
             result = method.search(
                 session, tasks, scorer=None if options["no_scorer"] else scorer, **arguments
             )
+            result.task_field = options["task_field"]
             result.save(options["out"])
-        _print_result(result, options)
+        for label, text in result_lines(result, shared.describe_usage(result.spent), options["out"]):
+            click.echo(f"{label + ':':<10}{terminal_text(text)}")
         raise SystemExit(shared.EXIT_CODES[result.reason] or int(result.winner is None))
 
     name = method.__name__.rpartition(".")[2]
@@ -94,42 +124,6 @@ def _split(options: Options) -> tuple[list[Task], list[Task]]:
     if options["test_tasks"]:
         return tasks, load_tasks(options["test_tasks"], field=options["task_field"])
     return split_tasks(tasks, options["held_out"], options["seed"])
-
-
-def _print_estimate(settings: Any, tasks: int, held_out: int, options: Options) -> None:
-    for label, with_scorer in (("With the scorer", True), ("As published (--no-scorer)", False)):
-        low, high = settings.estimate_calls(tasks, held_out, with_scorer)
-        click.echo(f"{label}: about {low:,} to {high:,} calls")
-    low, high = settings.estimate_calls(tasks, held_out, not options["no_scorer"])
-    if options["max_calls"] is not None and options["max_calls"] * (1 - HELD_OUT_CAP_SHARE) < high:
-        odds = "will probably" if options["max_calls"] < low else "may"
-        click.echo(f"The cap of {options['max_calls']:,} calls {odds} end the search early.")
-
-
-def _print_result(result: SearchResult, options: Options) -> None:
-    ended = "finished" if result.reason == "finished" else f"early: {result.message}"
-    lines = [
-        ("Ended", ended),
-        ("Winner", result.winner.name if result.winner else "none, since nothing was measured"),
-    ]
-    if result.winner:
-        lines.append(("Held out", _describe(result.held_out)))
-    if result.adapted_held_out:
-        lines.append(("Adapted", _describe(result.adapted_held_out)))
-    lines += [("Spent", shared.describe_usage(result.spent)), *(("Note", note) for note in result.notes)]
-    lines.append(("Output", str(options["out"])))
-    if result.reason != "finished":
-        lines.append(
-            ("Resume", f"run the same command{' with a higher cap' if result.reason == 'cap' else ''}")
-        )
-    for label, text in lines:
-        click.echo(f"{label + ':':<10}{terminal_text(text)}")
-
-
-def _describe(measured: Measured) -> str:
-    if measured.mean is None:
-        return "not measured"
-    return f"{measured.mean:.1%}, measured on {len(measured.scores):,} of {counted(measured.tasks, 'task')}"
 
 
 _add_command(
@@ -145,6 +139,7 @@ _add_command(
     while_improving="Keep proposing while that helps, and not until it does.",
     reflect="Correct the merged workflow from its failures.",
     adapt="Specialise the winner to each cluster of held-out tasks.",
+    describe_clusters="Adapt to the optimizer's description of each cluster, and not to a sample of it.",
     description="What the optimizer is told about the tasks.",
     drafts="With the scorer: proposals per step.",
     race_share="With the scorer: runs per step, as a share of one full evaluation.",
@@ -188,7 +183,7 @@ _add_command(
     depth="L, the most steps in a chain.",
     width="M, the most children of a node.",
     colouring="Stop widening the most promising nodes.",
-    beta="The quantile of node scores above which a node is red.",
+    beta="The quantile of active nodes' scores above which a node is red.",
     good_enough="End a descent at an output more similar than this.",
     drafts="With the scorer: continuations estimated per iteration.",
 )

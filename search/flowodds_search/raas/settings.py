@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from flowodds.errors import InputError
 from flowodds_search.loop import require_at_least
+from flowodds_search.loop.forecast import Work
 
 _CALLS_PER_RUN = (4, 12)
 
@@ -60,13 +60,23 @@ class Settings:
     def final_runs(self, tasks: int) -> int:
         return max(2, tasks // 4) if self.shortlist > 1 else 0
 
+    def first_runs(self, with_scorer: bool) -> int:
+        """The members of a cohort that start at once."""
+        wanted = self.execute if with_scorer else max(2, self.tau) if self.tau else self.cohort
+        return min(wanted, self.cohort)
+
+    def forecast(self, tasks: int, held_out: int, with_scorer: bool, entrants: int = 0) -> list[Work]:
+        """A low and a high guess, if a sampled workflow makes 4 to 12 calls. Retries are extra."""
+        fewest, others = self.first_runs(with_scorer), held_out + with_scorer * self.final_runs(tasks)
+        members = fewest, fewest if with_scorer else self.cohort
+        runs = [self.passes * tasks * count * self.repeats + others for count in members]
+        return [Work(count, count * calls) for count, calls in zip(runs, _CALLS_PER_RUN, strict=True)]
+
     def estimate_calls(self, tasks: int, held_out: int, with_scorer: bool) -> tuple[int, int]:
-        """A likely range, if a sampled workflow makes 4 to 12 calls. Retries are extra."""
-        fewest = min(max(2, self.tau), self.cohort) if self.tau else self.cohort
-        members = (min(self.execute, self.cohort),) * 2 if with_scorer else (fewest, self.cohort)
-        others = held_out + with_scorer * self.final_runs(tasks)
-        low, high = (
-            math.ceil((self.passes * tasks * count * self.repeats + others) * calls)
-            for count, calls in zip(members, _CALLS_PER_RUN, strict=True)
-        )
-        return low, high
+        low, high = self.forecast(tasks, held_out, with_scorer)
+        return low.all_calls, high.all_calls
+
+    def first_proposal(self, tasks: int, with_scorer: bool, entrants: int = 0) -> Work:
+        """Ample for the controller's first update."""
+        runs = min(self.batch, tasks) * (self.first_runs(True) if with_scorer else self.cohort) * self.repeats
+        return Work(runs, runs * _CALLS_PER_RUN[1])

@@ -40,7 +40,10 @@ class Architecture(NamedTuple):
 
 
 class Supernet:
-    """A domain's operators plus the user's. One of the user's replaces a built-in of the same name."""
+    """A domain's operators plus the user's. One of the user's replaces a built-in of the same name.
+
+    `only` names the operators to choose among, in order, as a saved controller knows them.
+    """
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class Supernet:
         answer_format: str,
         extra: Sequence[Operator] = (),
         instructions: Mapping[str, str] | None = None,
+        only: Sequence[str] | None = None,
     ) -> None:
         if domain not in DOMAINS:
             raise InputError(f"there is no domain {domain!r}; choose from {', '.join(DOMAINS)}")
@@ -68,6 +72,13 @@ class Supernet:
             [self.by_name[name] for name in dict.fromkeys(operator.name for operator in group)]
             for group in ((*choices, *extra), before, after)
         )
+        if only is not None:
+            if missing := [name for name in only if name not in self.by_name]:
+                raise InputError(
+                    f"it needs the operator {missing[0]}; pass the --operators that the search had"
+                )
+            self.operators = [self.by_name[name] for name in only]
+            self.by_name = {o.name: o for o in (*self.operators, *self._before, *self._after)}
         self.architecture = functools.lru_cache(4096)(self._architecture)
 
     @property

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
@@ -26,6 +28,7 @@ from flowodds_search.session.line import Line
 from flowodds_search.session.queue import RunQueue
 
 T = TypeVar("T")
+_Wait = Callable[[], Result | None]
 _REPORT_SECONDS = 60
 # Outcomes are used in the order they were asked for, so a slow run holds up those behind it.
 _WINDOW_PER_REQUEST = 2
@@ -109,17 +112,18 @@ class Session:
         )
 
     def measure(
-        self, jobs: Sequence[Job], grader: Grader | None, *, final: bool = False
+        self, jobs: Sequence[Job], grader: Grader | None, *, final: bool = False, ahead: int | None = None
     ) -> Iterator[Result | None]:
         """Start the jobs, and give their results in order; None where an outage left no outcome.
 
         Results end at the first job that a cap stopped, so that no decision depends on thread timing. None
         rests on `final` results, so for those old gaps are tried again, and a cap withholds nothing.
+        With `ahead`, only so many jobs start before their results are asked for.
         """
         work = [self._work(job, grader) for job in jobs]
         if final:
             self.receipts.gaps.difference_update(item.key for item in work)
-        return self._in_order(work, final)
+        return self._in_order(work, final, ahead)
 
     def consult(
         self, conversations: Sequence[list[Message]], label: str, temperature: float
@@ -251,34 +255,36 @@ class Session:
         self.receipts.guidance.retrace([work.key])
         return perform if work.key in self.receipts.results else self._queue.submit(work.key, perform)
 
-    def _in_order(self, work: list[_Work], final: bool = False) -> Iterator[Result | None]:
+    def _in_order(
+        self, work: list[_Work], final: bool = False, ahead: int | None = None
+    ) -> Iterator[Result | None]:
         if not self._is_searching:
             self.recover()
-        waits = [
-            None
+        line = self.caller
+        unstarted = (
+            (lambda: None)
             if item.key in self.receipts.gaps
-            else self._start(item, functools.partial(self._attempt, item, self.caller))
+            else self._start(item, functools.partial(self._attempt, item, line))
             for item in work
-        ]
-        return self._collect(work, waits, final)
+        )
+        return self._collect(work, deque(itertools.islice(unstarted, ahead)), unstarted, final)
 
     def _collect(
-        self, work: list[_Work], waits: Sequence[Callable[[], Result | None] | None], final: bool
+        self, work: list[_Work], waits: deque[_Wait], unstarted: Iterator[_Wait], final: bool
     ) -> Iterator[Result | None]:
-        for position, (item, wait) in enumerate(zip(work, waits, strict=True)):
+        for position, item in enumerate(work):
             try:
-                result = wait() if wait else None
+                result = waits.popleft()()
             except CapReached:
                 if final:
-                    yield from self._finished(work[position:], waits[position:])
+                    yield from self._finished(work[position:], waits)
                 raise
+            waits.extend(itertools.islice(unstarted, 1))
             self._use(item.key, result)
             yield result
 
-    def _finished(
-        self, work: list[_Work], waits: Sequence[Callable[[], Result | None] | None]
-    ) -> list[Result | None]:
-        for wait in filter(None, waits[1:]):
+    def _finished(self, work: list[_Work], waits: deque[_Wait]) -> list[Result | None]:
+        for wait in waits:
             with contextlib.suppress(SearchStopped):
                 wait()
         finished = [self.receipts.results.get(item.key) for item in work]

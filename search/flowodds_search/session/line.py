@@ -66,8 +66,8 @@ class Line(Caller):
         with self._streak_lock:
             self._failing.append((key, outage))
             self._streak.add(workflow, task, kind)
-            if self._streak.service_down:
-                self.halt(SearchStopped(f"requests keep failing: {outage}"))
+            if (silence := self.silence()) or self._streak.service_down:
+                self.halt(SearchStopped(silence or f"requests keep failing: {outage}"))
                 self._failing.clear()
         self.raise_if_halted()
 

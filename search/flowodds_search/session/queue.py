@@ -40,7 +40,7 @@ class RunQueue:
         self._pool = ThreadPoolExecutor(self._most, "flowodds")
         self._waiting: deque[tuple[str, Callable[[], Any]]] = deque()
         self._futures: dict[str, Future[Any]] = {}
-        self._running = 0
+        self._running = self._longest = 0
         self._dearest = Usage()
         self._kept: list[Callable[[], float]] = []
         self._changed = threading.Condition()
@@ -73,6 +73,7 @@ class RunQueue:
     @contextlib.contextmanager
     def keeping(self, share: float, calls: int, extra_calls: int) -> Iterator[None]:
         """See `Session.keeping`."""
+        self._longest = max(self._longest, calls)
         self._kept.append(lambda: max(share, min(self._share_of_a_run(calls, extra_calls), 0.5)))
         self._open_share()
         try:
@@ -118,9 +119,10 @@ class RunQueue:
             return False
         budget, run = self._budget, self._dearest
         spent = budget.spent
-        if not run.calls:
-            scale = _CALLS_OF_AN_UNSEEN_RUN / max(spent.calls, 1)
-            run = Usage(_CALLS_OF_AN_UNSEEN_RUN, int(scale * spent.tokens), scale * spent.dollars)
+        calls = self._longest if run.calls else max(self._longest, _CALLS_OF_AN_UNSEEN_RUN)
+        if run.calls < calls:
+            scale = calls / max(spent.calls, 1)
+            run = Usage(calls, int(scale * spent.tokens), scale * spent.dollars)
         return all(
             getattr(spent, unit) + (self._running + 1) * getattr(run, unit) <= cap * budget.share
             for unit in _UNITS

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from flowodds import Race, Task
@@ -10,7 +11,7 @@ from flowodds.racing import Prior, Trial
 from flowodds.racing.driver import Driver, Goal
 from flowodds_search.errors import Outage
 
-# Runs each (candidate, task, repeat) and gives its score, or None after an outage.
+# Starts each (candidate, task, repeat), and gives their scores as they are asked for; None after an outage.
 Measure = Callable[[list[tuple[Any, Task, int]]], Iterable[float | None]]
 
 
@@ -40,13 +41,17 @@ class FullEvaluation:
 
     def run(self, budget: int = 0, *, only: int | None = None) -> None:
         """Fill in every missing outcome, whatever the budget."""
-        for index in range(self._evaluated, len(self.candidates)):
-            missing = [task for task in range(len(self.tasks)) if task not in self._scores[index]]
-            scores = self._measure([(self.candidates[index], self.tasks[task], 0) for task in missing])
-            for task, score in zip(missing, scores, strict=True):
-                if score is not None:
-                    self.record(index, task, score)
-            self._evaluated = index + 1
+        missing = [
+            (index, task)
+            for index in range(self._evaluated, len(self.candidates))
+            for task in range(len(self.tasks))
+            if task not in self._scores[index]
+        ]
+        self._evaluated = len(self.candidates)
+        cells = [(self.candidates[index], self.tasks[task], 0) for index, task in missing]
+        for (index, task), score in zip(missing, self._measure(cells) if cells else (), strict=True):
+            if score is not None:
+                self.record(index, task, score)
 
     def standings(self) -> list[Standing]:
         return [Standing(sum(scores.values()) / max(len(scores), 1), len(scores)) for scores in self._scores]
@@ -60,7 +65,11 @@ class FullEvaluation:
 
 
 class RacedEvaluation:
-    """One standing race, which is given a little more budget whenever candidates join it."""
+    """One standing race, which is given a little more budget whenever candidates join it.
+
+    Args:
+        batch: how many runs to keep under way, or a function that says so for each `run`, by its number.
+    """
 
     def __init__(
         self,
@@ -69,13 +78,13 @@ class RacedEvaluation:
         prior: Callable[[Sequence[Any], Sequence[Task]], Prior],
         *,
         seed: int,
-        batch: int = 1,
+        batch: int | Callable[[int], int] = 1,
         repeats: int = 1,
     ) -> None:
         self.tasks, self._measure, self._prior = list(tasks), measure, prior
         self._race = Race([], self.tasks, budget=0, seed=seed, repeats=repeats)
         self.candidates = self._race.candidates
-        self._batch = batch
+        self._batch, self._drives = batch, itertools.count()
         self._known: set[tuple[int, int, int]] = set()
 
     def add(self, candidates: Sequence[Any]) -> None:
@@ -94,13 +103,14 @@ class RacedEvaluation:
         self._race.retry()
         self._race.extend(budget)
         goal = Goal(None if only is None else [only], trials=budget)
-        # Each request has backed off already. Lockstep lets a resumed search retrace its steps.
-        Driver(self._race, goal, workers=self._batch, backoff=0, lockstep=True).run_batches(self._run_batch)
+        window = self._batch(next(self._drives)) if callable(self._batch) else self._batch
+        # Each request has backed off already.
+        Driver(self._race, goal, workers=window, backoff=0).run_in_order(self._start)
 
-    def _run_batch(self, trials: list[Trial]) -> Iterator[float | Outage]:
-        self._known.update((trial.candidate_index, trial.task_index, trial.repeat) for trial in trials)
-        for score in self._measure([(trial.candidate, trial.task, trial.repeat) for trial in trials]):
-            yield Outage() if score is None else score
+    def _start(self, trial: Trial) -> Callable[[], float | Outage]:
+        self._known.add((trial.candidate_index, trial.task_index, trial.repeat))
+        scores = iter(self._measure([(trial.candidate, trial.task, trial.repeat)]))
+        return lambda: Outage() if (score := next(scores)) is None else score
 
     def standings(self) -> list[Standing]:
         return [Standing(estimate.mean, estimate.measurements) for estimate in self._race.result().estimates]

@@ -1,54 +1,66 @@
-"""The output folder: the winner in editable form, summary.json and curve.png."""
+"""Writing a search's folder without losing what is there, and finding a winner in one."""
 
 from __future__ import annotations
 
 import itertools
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from flowodds.digest import digest
-from flowodds.errors import InputError, MissingExtraError
+from flowodds.errors import InputError
 from flowodds.storage.atomic import replacing_file, replacing_folder
 from flowodds.storage.versions import SEARCH_SUMMARY, WINNER
 from flowodds_search.files import read_document
-from flowodds_search.loop import SearchResult, Winner
+from flowodds_search.output.curve import plot_curve
 
-JOURNAL = "journal.jsonl"
-_MANIFEST = "winner.json"
+JOURNAL, SUMMARY = "journal.jsonl", "summary.json"
+_MANIFEST, _HELD_OUT = "winner.json", "held-out.jsonl"
 
 
-def write_output(result: SearchResult, folder: Path) -> None:
+class Writable(Protocol):
+    def write(self, folder: Path) -> dict[str, Any]: ...
+
+
+class Ended(Protocol):
+    """What the folder needs of a search's result."""
+
+    notes: list[str]
+    guide: str | None
+    reply_tokens: int | None
+    task_field: str | None
+
+    @property
+    def winner(self) -> Writable | None: ...
+
+    @property
+    def others(self) -> Mapping[str, Writable]: ...
+
+    def summary(self) -> dict[str, Any]: ...
+
+    def held_out_rows(self) -> list[dict[str, Any]]: ...
+
+
+def write_output(result: Ended, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    summary = result.summary()
     written, calls, measured, guide = _previous_output(folder)
-    got_less_far = result.search_calls < calls or len(result.held_out.scores) < measured
-    if result.reason in ("failure", "interrupted") and got_less_far:
+    got_less_far = summary["search_calls"] < calls or summary["held_out"]["measured"] < measured
+    if summary["reason"] in ("failure", "interrupted") and got_less_far:
         result.notes.append("an earlier run got further, so its winner and summary are left as they were")
         return
+    header = {**WINNER.header(), **{name: summary[name] for name in ("method", "grader", "model")}}
+    header |= {"reply_tokens": result.reply_tokens, "task_field": result.task_field}
     winners = {"winner": result.winner} if result.winner else {}
-    for name, winner in (winners | result.others).items():
-        written[name] = _replace_winner(winner, folder / name, written.get(name), result, guide)
-    summary = {
-        **SEARCH_SUMMARY.header(),
-        **{
-            name: getattr(result, name)
-            for name in ("method", "with_scorer", "model", "grader", "reason", "message")
-        },
-        "guide": result.guide,
-        "winner": result.winner and result.winner.name,
-        "held_out": result.held_out.to_dict(),
-        "adapted_held_out": result.adapted_held_out and result.adapted_held_out.to_dict(),
-        "spent": result.spent.to_dict(),
-        "search_calls": result.search_calls,
-        "notes": result.notes,
-        "settings": result.settings,
-        "curve": [{"calls": point.calls, "validation_estimate": point.score} for point in result.curve],
-        "folders": written,
-    }
-    _write_json(folder / "summary.json", summary)
-    if result.curve:
-        _plot(result, folder / "curve.png")
+    for name, winner in {**winners, **result.others}.items():
+        written[name] = _replace_winner(winner, header, folder / name, written.get(name), result, guide)
+    with replacing_file(folder / _HELD_OUT) as partial:
+        partial.write_text("".join(json.dumps(row) + "\n" for row in result.held_out_rows()), "utf-8")
+    _write_json(folder / SUMMARY, {**SEARCH_SUMMARY.header(), **result.summary(), "folders": written})
+    if summary["curve"]:
+        plot_curve(summary, folder / "curve.png")
 
 
 def read_manifest(path: str | Path) -> tuple[Path, dict[str, Any]]:
@@ -66,9 +78,13 @@ def read_manifest(path: str | Path) -> tuple[Path, dict[str, Any]]:
 
 
 def _replace_winner(
-    winner: Winner, target: Path, as_written: str | None, result: SearchResult, guide: str | None
+    winner: Writable,
+    header: dict[str, Any],
+    target: Path,
+    as_written: str | None,
+    result: Ended,
+    guide: str | None,
 ) -> str:
-    header = {**WINNER.header(), "method": result.method, "grader": result.grader}
     if target.is_symlink() or target.is_file():
         _keep_edited(target, result)
     with replacing_folder(target) as draft:
@@ -82,14 +98,14 @@ def _replace_winner(
     return fresh
 
 
-def _keep_edited(target: Path, result: SearchResult) -> None:
+def _keep_edited(target: Path, result: Ended) -> None:
     result.notes.append(f"{target.name} had been edited, and is kept as {_set_aside(target, 'edited').name}")
 
 
-def _keep_earlier(target: Path, result: SearchResult) -> None:
+def _keep_earlier(target: Path, result: Ended) -> None:
     """Another scorer's search is a second opinion, and not a continuation, so the first may be the better."""
     kept = _set_aside(target, "earlier")
-    shutil.copyfile(target.with_name("summary.json"), kept / "summary.json")
+    shutil.copyfile(target.with_name(SUMMARY), kept / SUMMARY)
     result.notes.append(
         f"the earlier {target.name}, from another or an unrecorded scorer, is kept as {kept.name}"
     )
@@ -103,7 +119,7 @@ def _set_aside(target: Path, label: str) -> Path:
 def _previous_output(folder: Path) -> tuple[dict[str, str], int, int, str | None]:
     """The digests of its winners, its search calls, how many held-out tasks it measured, and its guide."""
     try:
-        summary = read_document(folder / "summary.json")
+        summary = read_document(folder / SUMMARY)
         calls, measured = int(summary["search_calls"]), int(summary["held_out"]["measured"])
         return dict(summary["folders"]), calls, measured, summary.get("guide")
     except (ValueError, KeyError, TypeError):
@@ -118,24 +134,3 @@ def _folder_digest(folder: Path) -> str:
 def _write_json(path: Path, document: dict[str, Any]) -> None:
     with replacing_file(path) as partial:
         partial.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
-
-
-def _plot(result: SearchResult, path: Path) -> None:
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise MissingExtraError("Plotting a search", "search") from error
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.subplots()
-    calls, scores = [point.calls for point in result.curve], [100 * point.score for point in result.curve]
-    axes.step(calls, scores, ".-", where="post", label="the search's own estimate, on its own tasks")
-    for label, measured in (("winner", result.held_out), ("adapted", result.adapted_held_out)):
-        if measured is not None and measured.mean is not None:
-            spread = 100 * (measured.to_dict()["standard_error"] or 0)
-            label += f", measured on {len(measured.scores)} held-out tasks (± standard error)"
-            axes.errorbar([calls[-1]], [100 * measured.mean], [spread], fmt="o", capsize=4, label=label)
-    title = f"{result.method} {'with' if result.with_scorer else 'without'} the scorer"
-    axes.set(xlabel="LLM calls", ylabel="score (%)", title=title, xlim=(0, None))
-    axes.legend(fontsize="small")
-    with replacing_file(path) as partial:
-        figure.savefig(partial, format="png", dpi=120)
