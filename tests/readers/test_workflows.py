@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowodds import load
+from flowodds import Workflow, check, load
 from flowodds.errors import InputError, LimitError
-from flowodds.readers import iter_workflows
+from flowodds.readers import iter_workflows, load_dataset, save_dataset
 from readers.builders import EXAMPLES, FORWARD, archive_entry, flora_row, write, write_jsonl, write_round
 
 GRAPH = {"id": "g", "nodes": [{"id": "a", "prompt": "Solve."}, {"id": "b"}], "edges": [["a", "b"]]}
@@ -103,6 +103,94 @@ def test_other_files_in_a_folder_are_passed_over():
     assert "q01" not in found
 
 
+FORKED = """import runs.template.operator as operator
+class Workflow:
+    def __init__(self, llm_config):
+        self.plan = operator.Plan(create_llm_instance(llm_config))
+    async def __call__(self, problem):
+        return (await self.plan(problem))["response"], 0
+"""
+TEMPLATE = "class Plan:\n    async def __call__(self, problem):\n        return {'steps': problem}\n"
+
+
+@pytest.mark.parametrize(
+    ("graph", "template"),
+    [("run/round_1", "run"), ("run_test/round_1", "run"), ("run", "run")],
+)
+def test_the_template_is_found_and_survives_a_dataset(tmp_path, graph, template):
+    write(tmp_path / graph / "graph.py", FORKED)
+    write(tmp_path / template / "template/operator.py", TEMPLATE)
+    write(tmp_path / "run/round_1/__init__.py", "")
+    save_dataset(load_dataset(tmp_path / graph.split("/")[0]), tmp_path / "dataset")
+    for path in (graph, "dataset"):
+        assert [[f.code for f in check(workflow)] for workflow in load(tmp_path / path)] == [["wrong-key"]]
+
+
+def test_helper_files_are_not_workflows(tmp_path):
+    request = "client.chat.completions.create(model='m', messages=[{'content': %s}])"
+    write(tmp_path / "run/round_1/graph.py", FORKED)
+    write(tmp_path / "scripts/operators.py", "from scripts.async_llm import AsyncLLM\n" + TEMPLATE)
+    write(tmp_path / "scripts/workflow.py", FORKED.replace("operator.Plan", "").replace("await ", ""))
+    write(tmp_path / "scripts/llm.py", f"def ask(prompt):\n    return {request % 'prompt'}")
+    write(
+        tmp_path / "search.py", f"class LLMAgentBase:\n    def query(self, task):\n        {request % 'task'}"
+    )
+    write(tmp_path / "mine.py", f"from prompts import RULE\ndef go(q):\n    return {request % 'RULE + q'}")
+    write(tmp_path / "prompts.py", "RULE = 'Add up. '")
+    mine, _ = workflows = load(tmp_path)
+    assert (ids(workflows), mine.nodes[0].prompt) == (["mine", "run/round_1"], "Add up. {task}")
+
+
+def step(name, given, made, **fields):
+    return {"name": name, "inputs": [{"name": given}], "outputs": [{"name": made}], **fields}
+
+
+DRAFT = {"prompt": "Draft: {problem}", "system_prompt": "Be exact.", "llm_config": {"model": "gpt-4o"}}
+AUDIT = {"prompt": None, "prompt_template": {"instruction": "Audit.", "constraints": ["Be brief."]}}
+SAVED_GRAPHS = [
+    {
+        "class_name": "WorkFlowGraph",
+        "goal": "Add up.",
+        "nodes": [
+            step("a", "problem", "draft", agents=[DRAFT]),
+            step("b", "other", "answer", agents=[AUDIT]),
+        ],
+        "edges": [{"source": "a", "target": "b"}],
+    },
+    {
+        "class_name": "SequentialWorkFlowGraph",
+        "goal": "Add up.",
+        "tasks": [step("a", "problem", "draft", **DRAFT), step("b", "draft", "answer", **AUDIT)],
+    },
+]
+
+
+@pytest.mark.parametrize("saved", SAVED_GRAPHS)
+@pytest.mark.parametrize("indent", [None, 4])
+def test_evoagentx_saved_graphs(tmp_path, saved, indent):
+    write(tmp_path / "saved.json", json.dumps(saved, indent=indent))
+    [workflow] = load(tmp_path)
+    assert (workflow.id, workflow.edges) == ("saved", (("a", "b"),))
+    assert [(node.prompt, node.model) for node in workflow.nodes] == [
+        ("Be exact.\nDraft: {problem}", "gpt-4o"),
+        ("Audit.\nBe brief.", None),
+    ]
+
+
+def test_evoagentx_agents_saved_by_name_are_noted_as_unread(tmp_path):
+    saved = {"goal": "Add up.", "nodes": [step("a", "x", "y", agents=["Adder"], description="Adds.")]}
+    [workflow] = load(write(tmp_path / "w.json", json.dumps(saved)))
+    assert (workflow.nodes[0].prompt, len(workflow.extra["unread"])) == ("Adds.", 1)
+
+
+def test_edges_have_a_limit(tmp_path):
+    with pytest.raises(LimitError, match="65,537 edges"):
+        Workflow.from_dict({**GRAPH, "edges": [["a", "b"]] * 65_537})
+    saved = {"goal": "Add up.", "nodes": [step(f"s{number}", "x", "x") for number in range(300)]}
+    with pytest.raises(LimitError, match=r"w\.json.*edges"):
+        load(write(tmp_path / "w.json", json.dumps(saved)))
+
+
 def test_reading_goes_on_after_a_refusal(tmp_path):
     dangling = {"id": "d", "nodes": [{"id": "a"}], "edges": [["a", "z"]]}
     lines = [
@@ -169,6 +257,9 @@ KEYS = (
     "label",
     "model",
     "workflow_id",
+    "goal",
+    "outputs",
+    "agents",
 )
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 2) | st.text(max_size=3),

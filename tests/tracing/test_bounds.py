@@ -3,6 +3,7 @@
 import sys
 import warnings
 from contextlib import contextmanager
+from textwrap import indent
 
 import pytest
 from hypothesis import given, settings
@@ -161,6 +162,25 @@ _AFLOW_START = (
 def test_generated_programs(statements, in_adas):
     body = "\n".join(["a, b, c = 1, 'text', [reply]", *statements, "return a, b"])
     trace_within_bounds(adas(_ADAS_START + body) if in_adas else aflow(_AFLOW_START + body))
+
+
+_CLIENT_START = """import asyncio, collections, json, random
+def solver(text, rule=""):
+    return client.chat.completions.create(model=rule, messages=text, tools=rule, temperature=rule)
+async def solve(problem, self):
+    reply = taskInfo = solver(problem)
+    a, b, c = 1, 'text', [reply]
+"""
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(_programs, st.booleans())
+def test_generated_client_programs(statements, as_script):
+    body = "\n".join([*statements, "a = solver(a, b)"])
+    script = "a = b = c = reply = problem = solver(input())\n" + body
+    workflow = Workflow.from_code(_CLIENT_START + (script if as_script else indent(body, "    ")))
+    trace_within_bounds(workflow)
+    workflow.as_scored(workflow.trace)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
