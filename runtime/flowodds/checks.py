@@ -84,6 +84,8 @@ def find_defects(trace: Trace) -> tuple[Finding, ...]:
 
 def _crashes(trace: Trace) -> Iterator[Finding]:
     likely = sum(failure.odds for failure in trace.failures) >= _LIKELY
+    # A plain program guards against bad replies and missing keys, and every guard would count against it.
+    likely &= trace.dialect != "client" or not trace.results
     when = "probably always" if not trace.results else "on most paths" if likely else "on some paths"
     for failure in trace.failures:
         if likely or failure.code in _ALWAYS_REPORTED:

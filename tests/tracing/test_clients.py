@@ -147,6 +147,39 @@ ONE_CALL = {
             return openai.responses.create(model="m", instructions=system, input=text).output_text
         print(chat("Be exact.", input("? ")))
     """,
+    "own decorator": """
+        import functools, openai
+        def asks(write):
+            @functools.wraps(write)
+            def wrapper(*given, **named):
+                return openai.responses.create(model="m", input=write(*given, **named)).output_text
+            return wrapper
+        @asks
+        def solve(question):
+            return "Be %s.\\n%s" % ("exact", question)
+    """,
+    "graded by an LLM": """
+        import openai
+        def solve(question):
+            return openai.responses.create(model="m", instructions="Be exact.", input=question).output_text
+        def grade(answer, expected):
+            return openai.responses.create(model="judge", input=f"Is {answer} {expected}?").output_text
+        print(grade(solve("2 + 2?"), "4"))
+    """,
+    "in the shape of ADAS": """
+        def forward(self, taskInfo):
+            return client.responses.create(model="m", instructions="Be exact.", input=taskInfo.content)
+    """,
+    "with guards": """
+        import openai, os, re
+        if not os.getenv("KEY"):
+            raise RuntimeError("no key")
+        def solve(question):
+            reply = openai.responses.create(model="m", instructions="Be exact.", input=question)
+            if not (found := re.search("[0-9]+", reply.output_text)) or len(found[0]) > 9:
+                raise ValueError("no number")
+            return found[0]
+    """,
     "streamed": """
         import openai
         def forward(self, question):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
-from concurrent.futures import Future
 from types import GeneratorType
 from typing import Any
 
@@ -32,6 +31,21 @@ from flowodds.tracing.values import (
 
 _JSON_ATTRIBUTES = frozenset(name for kind in (list, dict, int, float) for name in dir(kind))
 _SELDOM_SET = frozenset({"tool_calls", "function_call", "refusal"})  # fields of an LLM client's reply
+_TASK_ATTRIBUTES = frozenset(
+    {
+        "add_done_callback",
+        "cancel",
+        "cancelled",
+        "close",
+        "done",
+        "exception",
+        "get_name",
+        "running",
+        "set_name",
+    }
+)
+# OrderedDict, defaultdict and a dict's views are traced as plain dicts and lists, which lack these.
+_OF_RELATIVES = frozenset({"default_factory", "isdisjoint", "move_to_end"})
 _REAL_TYPES: dict[type, type] = {Set: set, Tally: collections.Counter, Stream: GeneratorType, Text: str}
 
 
@@ -106,12 +120,15 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
         return Function(name, lambda *_: value.name)
     if kind is Pending and name == "result":
         return Function(name, lambda *_: value.result())
-    if kind is Function or (kind is Pending and hasattr(Future, name)):
+    if kind is Function or (kind is Pending and name in _TASK_ATTRIBUTES):
         return value if name == "__call__" else Unknown()
     if hasattr(_REAL_TYPES.get(kind, kind), name) and kind is not Pending:
         return Function(
             name, lambda path, arguments, keywords: _call_method(path, value, name, arguments, keywords)
         )
+    if name in _OF_RELATIVES and isinstance(value, list | dict):
+        path.guessed = True
+        return derived(path, value)
     if kind is Text and not value.is_str and name in _JSON_ATTRIBUTES:
         path.warn("assumes-structure", f".{name} fails unless the reply is a JSON list or object")
         return derived(path, value, "key")
@@ -130,9 +147,12 @@ def _object_attribute(path: Path, owner: Object, name: str) -> Any:
             return value  # looked up on its class, a method is given `self` by the caller
         if value.binds == "property":
             return call(path, value, [owner], {})
+        first = owner.attributes.get("<class>", owner) if value.binds == "classmethod" else owner
         return Function(
-            name, lambda path, arguments, keywords: value.invoke(path, [owner, *arguments], keywords)
+            name, lambda path, arguments, keywords: value.invoke(path, [first, *arguments], keywords)
         )
+    if name == "__dict__":
+        path.guessed = owner.open = True
     if owner.missing is not None and name != "__dict__":
         return owner.missing(path, name)
     if owner.open or name.startswith("__"):
@@ -151,6 +171,9 @@ def _call_method(path: Path, value: Any, name: str, arguments: Arguments, keywor
     if type(value) is list:
         return containers.call_list_method(path, value, name, arguments)
     if isinstance(value, dict):
+        if name == "update" and keywords:
+            containers.call_dict_method(path, value, name, [keywords])
+            return containers.call_dict_method(path, value, name, arguments) if arguments else None
         return containers.call_dict_method(path, value, name, arguments or [keywords] * bool(keywords))
     if type(value) is Message and name == "_replace":
         return containers.replace_fields(value, keywords)

@@ -57,8 +57,14 @@ def define_function(
             return run(path, names)
         return Pending(lambda: call(path, Function(node.name, lambda *_: run(path, names)), [], {}))
 
-    binds = next((_BINDINGS[name] for name in decorators if name in _BINDINGS), "method")
-    scope.assign(node.name, Function(node.name, invoke, binds=binds if is_method else None))
+    binds: Binding = next((_BINDINGS[name] for name in decorators if name in _BINDINGS), "method")
+    function = Function(node.name, invoke)
+    for decorator in reversed(node.decorator_list if path.is_plain else ()):
+        # A library's decorator is taken to leave the function as it is.
+        if type(evaluate(getattr(decorator, "func", decorator), scope, path)) is Function:
+            wrapped = call(path, evaluate(decorator, scope, path), [function], {})
+            function = wrapped if type(wrapped) is Function else function
+    scope.assign(node.name, Function(node.name, function.invoke, binds=binds if is_method else None))
 
 
 def _last_name(node: ast.expr) -> str:
@@ -87,6 +93,9 @@ def define_class(node: ast.ClassDef, scope: Scope, path: Path, run_body: RunBody
         path.allocate(len(inherited))
     members = {**inherited, _INHERITED: inherited}
     run_body(node.body, Scope(members, scope, transparent=True), path)
+    for name, member in members.items():
+        if type(member) is Function and member.name == "lambda":
+            members[name] = Function(name, member.invoke, binds="method")
     # Dataclasses, enums, library base classes and hooks such as __len__ all change what members mean.
     is_plain = not (node.decorator_list or node.keywords or None in known) and all(
         name in _FOLLOWED_HOOKS or not name.startswith("__") for name in members
@@ -121,4 +130,5 @@ def define_class(node: ast.ClassDef, scope: Scope, path: Path, run_body: RunBody
     definition = Object(
         node.name, {**members, "__call__": Function(node.name, instantiate), "__members__": members}
     )
+    definition.attributes["<class>"] = definition
     scope.assign(node.name, definition)

@@ -25,6 +25,7 @@ from flowodds.tracing.values import (
 )
 
 YIELDED = "<yielded>"
+_CONSTANTS = SCALARS - {bytes, complex}
 
 
 def evaluate(node: Any, scope: Scope, path: Path) -> Any:
@@ -34,7 +35,7 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
         names = scope.names
         return names[node.id] if node.id in names else scope.look_up(path, node.id)
     if kind is ast.Constant:
-        return node.value if type(node.value) in SCALARS else Unknown()
+        return node.value if type(node.value) in _CONSTANTS else Unknown()
     return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
 
 
@@ -59,6 +60,9 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
         owner = evaluate(target.value, scope, path)
         if type(owner) is Object:
             owner.attributes[target.attr] = value
+            path.guessed |= (
+                "__members__" in owner.attributes
+            )  # its instances hold copies of a class's members
         elif type(owner) not in (Unknown, Function):
             raise Crash(
                 "AttributeError", f"{describe(owner)} cannot be given a .{target.attr}", "no-attribute"

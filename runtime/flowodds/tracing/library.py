@@ -231,8 +231,11 @@ def _start(path: Path, work: Any, options: Keywords) -> Any:
 
 def _copy(path: Path, value: Any, options: Keywords) -> Any:
     if type(value) not in (list, dict):
+        path.guessed |= isinstance(value, dict | Object)  # the "copy" is the original
         return value
     path.allocate(len(value))
+    items = value.values() if type(value) is dict else value
+    path.guessed |= any(isinstance(item, list | dict | Object) for item in items)  # deepcopy copies these too
     return value.copy()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from flowodds.tracing.path import Crash, Path
-from flowodds.tracing.strings import concatenate, roughly, to_text
+from flowodds.tracing.strings import concatenate, interpolate, roughly, to_text
 from flowodds.tracing.values import (
     SCALARS,
     Message,
@@ -69,7 +69,7 @@ def binary(path: Path, kind: type, left: Any, right: Any) -> Any:
             return concatenate(path, (left, to_text(path, right)))
         if left_type is Unknown and right_type in (str, Text):
             return concatenate(path, (to_text(path, left), right))
-        if path.names_slots and left_type is right_type is Unknown and (left.sources or right.sources):
+        if path.is_plain and left_type is right_type is Unknown and (left.sources or right.sources):
             joined = roughly(concatenate(path, (to_text(path, left), to_text(path, right))))
             joined.is_str = False  # they may as well be numbers or lists
             return joined
@@ -88,6 +88,8 @@ def binary(path: Path, kind: type, left: Any, right: Any) -> Any:
             allocate(max(len(sequence), 1) * times)
             return sequence * max(times, 0)
     if kind is ast.Mod and left_type in (str, Text):
+        if path.is_plain and left_type is str:
+            return interpolate(path, left, right)
         return roughly(concatenate(path, (left, to_text(path, right))))
     if kind is ast.BitOr and left_type is right_type is dict:
         path.allocate(len(left) + len(right))
@@ -173,6 +175,8 @@ def equal(path: Path, left: Any, right: Any) -> bool | Unknown:
             if result is not True:
                 doubtful.append(result)
         return derived(path, doubtful, odds=_EVEN) if doubtful else True
+    if type(left) is type(right) is range:
+        return bool(left == right)
     if isinstance(left, dict) and isinstance(right, dict):
         return bool(left) == bool(right) and derived(path, [left, right], odds=_EVEN)
     return False

@@ -61,7 +61,9 @@ class Path:
         self.part: Part = "code"
         self.site: Any = None  # the call expression being evaluated
         self.spread: Any = None  # the unknown mapping, if any, that it passes with **
-        self.names_slots = False  # whether an unknown value in a string is named after where it came from
+        # A plain program's wording is followed more closely. That of the dialects on which the network was
+        # trained has to stay as it saw it.
+        self.is_plain = False
         self.entered = False  # a script has reached the function that is its workflow
         self.visited: list[int] = []
         self._turns: dict[Hashable, int] = {}

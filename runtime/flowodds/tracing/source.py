@@ -72,23 +72,44 @@ def _trace(program: Program) -> Trace:
     dialect, entry = choose_dialect(program)
     if dialect is None:
         return _without_entry(program)
+    trace = _explore(dialect, program, entry)
+    if trace.calls:
+        return trace
+    # A workflow in AFlow's or ADAS's shape may do its asking through a client.
+    if dialect is not clients and (entry := clients.find_entry(program)):
+        dialect, trace = clients, _explore(clients, program, entry)
+    if dialect is clients:
+        is_read = bool(trace.calls) or any(failure.certain for failure in trace.failures)
+    else:
+        is_read = has_harness(program.code)
+    return trace if is_read else _unreadable(_advice(program, "no path to an LLM call could be followed"))
+
+
+def _explore(dialect: Dialect, program: Program, entry: Any) -> Trace:
     trace = explore(dialect.NAME, lambda path: dialect.run(path, program, entry))
-    if trace.calls or any(failure.certain for failure in trace.failures):
-        return trace
-    if dialect is adas or (dialect is aflow and aflow.MARKS.search(program.code)):
-        return trace
-    return _unreadable(_advice(program, "no path to an LLM call could be followed"))
+    if dialect is clients and trace.calls:  # a path that asks nothing, such as a usage message, is no attempt
+        trace.llm_calls = (max(trace.llm_calls[0], 1), max(trace.llm_calls[1], 1))
+    return trace
 
 
 def _without_entry(program: Program) -> Trace:
-    definitions = [node for node in program.tree.body if isinstance(node, FunctionNode | ast.ClassDef)]
-    # A workflow of those two dialects under other names is run by some other harness.
-    lacks_entry = has_harness(program.code) and not definitions and not framework_of(program)
-    if not lacks_entry and any(isinstance(node, _RUNNABLE) for node in ast.walk(program.tree)):
-        reason = "it is no AFlow or ADAS workflow, and calls no OpenAI, Anthropic or LiteLLM client itself"
-        return _unreadable(_advice(program, reason))
-    message = "there is nothing to run: no forward(self, taskInfo), class with __call__ or call of an LLM"
-    return Trace("unknown", failures=[Failure("no-entry-point", message, certain=True)])
+    if _lacks_entry(program):
+        message = "there is nothing to run: no forward(self, taskInfo), class with __call__ or call of an LLM"
+        return Trace("unknown", failures=[Failure("no-entry-point", message, certain=True)])
+    reason = "it is no AFlow or ADAS workflow, and calls no OpenAI, Anthropic or LiteLLM client itself"
+    return _unreadable(_advice(program, reason))
+
+
+def _lacks_entry(program: Program) -> bool:
+    """Whether nothing could run it. A function under another name may be meant for another harness."""
+    nodes = list(ast.walk(program.tree))
+    if not has_harness(program.code):
+        return not any(isinstance(node, _RUNNABLE) for node in nodes)
+    if any(isinstance(node, FunctionNode) and node.name != "__init__" for node in nodes):
+        return False
+    if classes := [node for node in nodes if isinstance(node, ast.ClassDef)]:
+        return not any(node.bases for node in classes)
+    return not (program.imports and any(isinstance(node, ast.Call) for node in nodes))
 
 
 def _advice(program: Program, reason: str) -> str:

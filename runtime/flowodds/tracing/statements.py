@@ -64,6 +64,7 @@ def _augmented(node: ast.AugAssign, scope: Scope, path: Path) -> None:
     if type(current) is list and type(node.op) is ast.Add:
         containers.call_list_method(path, current, "extend", [change])
     else:
+        path.guessed |= isinstance(current, list | dict)  # Python changes it in place, under all its names
         assign(node.target, operators.binary(path, type(node.op), current, change), scope, path)
 
 
@@ -124,9 +125,12 @@ def _try(node: ast.Try, scope: Scope, path: Path) -> Jump | None:
 
 def _guarded(node: ast.Try, scope: Scope, path: Path) -> Jump | None:
     handler: ast.ExceptHandler | None
+    is_exact = True
     # Any call may raise, so the first handler is a branch of its own.
     if node.handlers and not path.decide(node, _TRY_SUCCEEDS):
         handler = node.handlers[0]
+        # In truth another handler may be the one, and the start of the block may have run.
+        is_exact = len(node.handlers) == len(node.body) == 1
     else:
         path.guards += bool(node.handlers)
         try:
@@ -145,7 +149,11 @@ def _guarded(node: ast.Try, scope: Scope, path: Path) -> Jump | None:
             return jump or run_block(node.orelse, scope, path)
     if handler.name:
         scope.assign(handler.name, Unknown(odds=0.95))
-    return run_block(handler.body, scope, path)
+    try:
+        return run_block(handler.body, scope, path)
+    except Crash as crash:
+        crash.sure &= is_exact or (crash.code == "raises" and len(node.handlers) == 1)
+        raise
 
 
 def _catches(handler: ast.ExceptHandler, crash: Crash) -> bool:

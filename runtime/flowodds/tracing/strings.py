@@ -23,6 +23,7 @@ from flowodds.tracing.values import (
 )
 
 _FIELD_NAME = re.compile(r"[^.\[]*")
+_PERCENT_SLOT = re.compile(r"%(?:\((\w+)\))?[-+#\d.]{0,9}([a-z%])")
 _PREDICATES = frozenset({"startswith", "endswith"} | {name for name in dir(str) if name.startswith("is")})
 _SPLITTERS = frozenset({"split", "rsplit", "splitlines", "partition", "rpartition"})
 _SEARCHES = frozenset({"count", "find", "rfind", "index", "rindex"})
@@ -44,7 +45,7 @@ def to_text(path: Path, value: Any) -> str | Text:
         return str(value) if kind is not int or value.bit_length() < 256 else Text("{value}", ())
     if kind is Unknown:
         slot = "{value}"
-        if path.names_slots and value.sources:
+        if path.is_plain and value.sources:
             slot = "{task}" if value.sources == (TASK,) else "{reply}"
         return Text(slot, value.sources, value.edits)
     parts = [
@@ -126,6 +127,24 @@ def fill(path: Path, template: str | Text, arguments: Arguments, keywords: Keywo
         reason = "the text has braces that format() is given no value for"
         raise Crash(type(error).__name__, reason, "bad-format") from None
     return concatenate(path, parts)
+
+
+def interpolate(path: Path, template: str, values: Any) -> Text:
+    """`template % values`. Widths and precisions are ignored."""
+    path.allocate_text(len(template))
+    pieces = _PERCENT_SLOT.split(template)
+    path.allocate(len(pieces))
+    waiting = list(values) if type(values) is tuple else [values]
+    parts = [pieces[0]]
+    for name, kind, literal in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        if kind == "%":
+            value: Any = "%"
+        elif name and isinstance(values, dict):
+            value = values.get(name, Unknown())
+        else:
+            value = waiting.pop(0) if waiting and not name else derived(path, values)
+        parts += (to_text(path, value), literal)
+    return roughly(concatenate(path, parts))
 
 
 def call_method(path: Path, text: str | Text, name: str, arguments: Arguments, keywords: Keywords) -> Any:

@@ -21,7 +21,7 @@ from flowodds.tracing.values import Defaults, Object, Pending, Text, Unknown, de
 
 NAME = "aflow"
 # Plenty of other programs have a callable class, so one of these must be there too.
-MARKS = re.compile(r"create_llm_instance|prompt_custom|template\.operator|operator\.[A-Z]|async_llm")
+MARKS = re.compile(r"create_llm_instance|prompt_custom|template\.operator|operator\.[A-Z]|scripts\.async_llm")
 USUAL_CLASSES = ("Workflow", "SolveGraph")
 _LLM_MODULES = ("llm_provider_registry", "async_llm", "llm", "model_utils")
 _INDEXES_BY_NAME = re.compile(r"""[\w)\]](\[|\.get\()["']""")

@@ -101,7 +101,7 @@ def _parameters(function: FunctionNode) -> Parameters:
 def _operator(name: str, classes: Mapping[str, ast.ClassDef]) -> Operator:
     stock = STOCK.get(name, Operator())
     constructor, function = _method(name, "__init__", classes), _method(name, "__call__", classes)
-    operator = guessed(stock)._replace(build=constructor and _parameters(constructor), source="read")
+    operator = guessed(stock)._replace(build=_parameters(constructor) if constructor else None, source="read")
     if function is None:
         return operator
     reply = _Replies(name, classes).of_function(function, 0)

@@ -15,7 +15,7 @@ from flowodds.tracing.dialects.clients.entry import (
     is_task,
     task_parameter,
 )
-from flowodds.tracing.dialects.clients.modules import import_module, the_task
+from flowodds.tracing.dialects.clients.modules import CHARACTER, import_module, the_task
 from flowodds.tracing.dialects.clients.requests import REQUEST, mark_requests, request_function
 from flowodds.tracing.dialects.clients.units import Unit
 from flowodds.tracing.path import Crash, Path
@@ -54,11 +54,11 @@ def _watch(tree: ast.Module, function: Unit) -> None:
     if function.node in body:
         wrapped = ast.Call(ast.Name(_WATCH, ast.Load()), [ast.Name(function.name, ast.Load())], [])
         line = ast.copy_location(ast.Assign([ast.Name(function.name, ast.Store())], wrapped), function.node)
-        body.insert(body.index(function.node) + 1, ast.fix_missing_locations(line))  # type: ignore[arg-type]
+        body.insert(body.index(function.node) + 1, ast.fix_missing_locations(line))
 
 
 def run(path: Path, program: Program, entry: Entry) -> Any:
-    path.names_slots = path.may_await = True
+    path.is_plain = path.may_await = True
     scope = _module_scope(path, program, entry)
     if entry.rivals and entry.function:
         path.opaque = True  # a failure of this one says nothing of the others
@@ -91,6 +91,7 @@ def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
     scope = Scope({REQUEST: request_function(finds_task=entry.function is None), THE_TASK: the_task()})
     scope.names["__name__"] = "__main__" if entry.run_script else "workflow"
     scope.names["input"] = Function("input", lambda *_: the_task())
+    scope.names["chr"] = CHARACTER
     scope.names[_WATCH] = Function(_WATCH, lambda _, given, __: _watched(given[0], entry.function))
     scope.importer = importer
     return scope

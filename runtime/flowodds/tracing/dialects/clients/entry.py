@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from flowodds.tracing.dialects.clients.requests import REQUEST
@@ -21,6 +22,7 @@ _SETTING = re.compile(
     r"(_\w+)?|n|k|(num|n|max)_\w+|args|argv"
 )
 _MANY = re.compile(r"(question|problem|task|querie|input|example|row|item|sample|prompt)s|dataset|\w*path")
+_REFERENCE = re.compile(r"(gold|expected|correct|true)(_answer|_output)?|reference_answer|ground_truth")
 _USUAL_NAMES = ("solve", "answer", "run", "predict", "forward", "__call__", "workflow", "pipeline", "main")
 _MAX_JUDGED = 400
 
@@ -59,6 +61,9 @@ def choose_entry(tree: ast.Module) -> Entry:
     """Also replaces the example task in a driver with the name THE_TASK."""
     everything = find_units(tree)
     units = asking(everything)
+    # A function that is told the right answer grades the workflow, and is no part of it.
+    solving = [unit for unit in units if not any(map(_REFERENCE.fullmatch, unit.parameters))]
+    units = solving if any(map(is_task, (name for unit in solving for name in unit.parameters))) else units
     names = {name for unit in units for name in unit.names} | {REQUEST}
     helpers = _used_by([unit for unit in units if task_parameter(unit)])
     drivers = [unit for unit in units if _is_driver(unit, helpers)]
@@ -141,7 +146,7 @@ def _repeats(loop: ast.AST) -> bool:
 
 
 def _mentions_any(nodes: Sequence[ast.AST], names: set[str]) -> bool:
-    return any(not names.isdisjoint(mentions(ast.walk(node))) for node in nodes)
+    return any(not names.isdisjoint(mentions(islice(ast.walk(node), _MAX_JUDGED))) for node in nodes)
 
 
 def _mark_task(drivers: Sequence[Unit], names: set[str], shared: set[str]) -> None:

@@ -96,6 +96,8 @@ def _constant(name: str, **members: Any) -> Function:
     return Function(name, lambda *_: Object(name, dict(members)))
 
 
+# It letters the options of a question.
+CHARACTER = stand_in("chr", lambda path, code, options: chr(code) if code in range(32, 127) else Unknown())
 _SUBMIT = stand_in("submit", _submit, 1, 64)
 _GET_VARIABLE = stand_in("getenv", _variable, 1, 2)
 _FIELD = stand_in("field", _field, 0)
