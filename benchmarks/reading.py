@@ -112,6 +112,8 @@ REFUSALS = {
     "json-line": endless("a.jsonl.gz", b'{"code": "', b"a"),
     "record": endless("a.json.gz", b'[{"code": "', b"a"),
     "values": endless("a.json.gz", b'[{"edges": [', b"[],"),
+    "numbers": endless("a.json.gz", b'[{"edges": [', b"0.5,"),
+    "keys": endless("a.json.gz", b"[{", b'"a":0,'),
     "nesting": endless("a.json.gz", b"", b"["),
     "cells": endless("a.csv.gz", b"question,score\n", b","),
     "blank-lines": endless("a.jsonl.gz", b'{"id": 1, "nodes": []}', b"\n"),
@@ -165,9 +167,9 @@ def main():
         _, _, few_seconds, few_peak = measure(LOGS[name], options.samples)
         size, outcomes, seconds, peak = measure(LOGS[name], options.samples * GROWTH)
         print(
-            f"{name:13} {size:6.1f} MB: {outcomes:,} outcomes in {seconds:.1f} CPU s and {peak - idle:.0f} MB; "
-            f"{seconds / few_seconds:.1f} times the time and {(peak - idle) / (few_peak - idle):.1f} times the "
-            f"memory of {options.samples:,}",
+            f"{name:13} {size:6.1f} MB: {outcomes:,} outcomes in {seconds:.1f} CPU s",
+            f"and {peak - idle:.0f} MB; {seconds / few_seconds:.1f} times the time",
+            f"and {(peak - idle) / (few_peak - idle):.1f} times the memory of {options.samples:,}",
             flush=True,
         )
 

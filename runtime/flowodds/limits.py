@@ -9,6 +9,8 @@ MAX_LINE_CHARACTERS = 32_000_000
 # A record is a row of a table, or an item of a JSON list: one workflow, task or sample.
 MAX_RECORD_BYTES = 64_000_000
 MAX_RECORD_VALUES = 1_000_000
+# A list or object takes the time and memory of several numbers, and counts as that many.
+VALUES_OF_A_LIST = 5
 MAX_NESTING = 200
 MAX_ARCHIVE_MEMBERS = 500_000
 MAX_MEMBER_BYTES = 1_000_000_000

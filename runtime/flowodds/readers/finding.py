@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from flowodds.errors import InputError
 from flowodds.readers.columns import USUAL, Columns
@@ -19,7 +20,7 @@ from flowodds.readers.files.paths import (
 from flowodds.readers.files.records import RECORD_TYPES
 from flowodds.readers.formats import prompts
 from flowodds.readers.formats.registry import FORMATS
-from flowodds.readers.source import OnSkipped, Probe, Source
+from flowodds.readers.source import Format, OnSkipped, Probe, Reading, Source
 
 
 def find_sources(paths: Sequence[StrPath], on_skipped: OnSkipped, columns: Columns = USUAL) -> list[Source]:
@@ -41,7 +42,15 @@ def find_sources(paths: Sequence[StrPath], on_skipped: OnSkipped, columns: Colum
 
 def _file_source(probe: Probe) -> Iterator[Source]:
     if format := next((format for format in FORMATS if format.claims_file(probe)), None):
+        format = _refusing(probe.refusal) if probe.refusal else format
         yield Source(format, probe.path, (probe.path,), columns=probe.columns, is_named=probe.is_named)
+
+
+def _refusing(error: InputError) -> Format:
+    def workflows(source: Source, reading: Reading) -> NoReturn:
+        raise error
+
+    return Format("refused", workflows)
 
 
 def _folder_sources(folder: Path, on_skipped: OnSkipped, columns: Columns) -> list[Source]:
@@ -52,6 +61,8 @@ def _folder_sources(folder: Path, on_skipped: OnSkipped, columns: Columns) -> li
             if source.format.is_loose:
                 on_skipped(f"{source.path}: a table beside other files is read only when it is named")
         sources = firm
+    if any(source.format.is_log for source in sources):
+        return [source for source in sources if source.format is not prompts.FORMAT]
     return prompts.without_strays(sources)
 
 

@@ -38,10 +38,10 @@ def load_with_account(
     paths: Sequence[StrPath], model: str | None, columns: Columns
 ) -> tuple[Dataset, Dropped]:
     """`load_dataset`, with what was left out."""
-    sources, dropped = find_sources(paths, lambda message: None, columns), Dropped()
+    sources, dropped = _found(paths, columns)
     if len(sources) == 1 and sources[0].format.read_whole and not model:
         return sources[0].format.read_whole(sources[0], dropped), dropped
-    dataset, dropped = import_runs(paths, model=model, columns=columns)
+    dataset, dropped = _import(sources, dropped, model=model)
     if dropped.errors:
         raise dropped.errors[0]
     return dataset, dropped
@@ -62,12 +62,30 @@ def import_runs(
     `model` and `benchmark` apply to runs that no manifest gives one. `tasks` are the tasks behind scores
     that cover a whole benchmark; without them, a description of the benchmark stands in.
     """
-    skipped: list[str] = []
-    sources = find_sources(paths, skipped.append, columns)
-    collector = Collector(qualify=len(sources) > 1 or bool(manifests), benchmark_tasks=tasks)
-    for message in skipped:
+    return _import(*_found(paths, columns), manifests, model, benchmark, tasks, progress)
+
+
+def _found(paths: Sequence[StrPath], columns: Columns) -> tuple[list[Source], Dropped]:
+    dropped = Dropped()
+
+    def on_skipped(message: str) -> None:
         place, _, reason = message.rpartition(": ")
-        collector.dropped.add("file", reason, place)
+        dropped.add("file", reason, place)
+
+    return find_sources(paths, on_skipped, columns), dropped
+
+
+def _import(
+    sources: list[Source],
+    dropped: Dropped,
+    manifests: Sequence[StrPath] = (),
+    model: str | None = None,
+    benchmark: str | None = None,
+    tasks: Sequence[Task] = (),
+    progress: Callable[[list[Planned]], Iterable[Planned]] = iter,
+) -> tuple[Dataset, Dropped]:
+    collector = Collector(qualify=len(sources) > 1 or bool(manifests), benchmark_tasks=tasks)
+    collector.dropped = dropped
     manifest = Manifest(manifests)
     plan = []
     for source, run in zip(sources, infer_runs(sources), strict=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowodds.dataset import Dataset, Run
-from flowodds.errors import InputError
+from flowodds.errors import InputError, LimitError
 from flowodds.readers.collector import Collector, Dropped
 from flowodds.readers.columns import USUAL, Columns
 from flowodds.readers.files.decoding import open_text
@@ -21,7 +21,7 @@ from flowodds.workflow import Workflow
 
 OnSkipped = Callable[[str], None]
 
-_VALUES_IN_OUTLINE = 20_000
+_OUTLINED_CHARACTERS = 1_000_000
 
 
 class Probe:
@@ -30,10 +30,12 @@ class Probe:
     Attributes:
         type: its suffix, in lower case and without ".gz".
         is_named: the user gave its path. Otherwise it lay in a folder, perhaps beside unrelated files.
+        refusal: set if the look for `first` passed a limit, as reading the file would again.
     """
 
     def __init__(self, path: Path, *, is_named: bool, columns: Columns = USUAL) -> None:
         self.path, self.type, self.is_named, self.columns = path, file_type(path), is_named, columns
+        self.refusal: LimitError | None = None
 
     @cached_property
     def outline(self) -> set[str]:
@@ -42,7 +44,8 @@ class Probe:
             return set()
         try:
             with open_text(self.path) as stream:
-                return outline(stream.read, _VALUES_IN_OUTLINE)
+                start = stream.read(_OUTLINED_CHARACTERS)
+            return outline(start) if start.lstrip().startswith("{") else set()
         except InputError:
             return set()
 
@@ -52,11 +55,20 @@ class Probe:
         if self.type not in RECORD_TYPES or not self.path.is_file() or not self.path.stat().st_size:
             return {}
         try:
-            with closing(iter_records(self.path)) as records:
+            with closing(iter_records(self.path, _damaged)) as records:
                 first = next((record for _, record in records if record), None)
+        except LimitError as error:
+            self.refusal = error
+            # Its keys may still show that it is no concern of ours.
+            return {key: None for key in self.outline if "." not in key} or None
         except InputError:
             return None
         return first if isinstance(first, dict) else {}
+
+
+def _damaged(error: InputError) -> None:
+    """One bad line, even of too great a length, leaves the others readable."""
+    raise InputError(str(error))
 
 
 class Reading(NamedTuple):

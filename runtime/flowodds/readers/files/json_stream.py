@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from flowodds import limits
@@ -20,6 +22,7 @@ Read = Callable[[int], str]
 CUT_SHORT = "the JSON ends too early; is the file cut short?"
 
 _DEEPEST_WATCHED = 3
+_EVENTS_IN_OUTLINE = 50_000
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
 _CONTROLS = bytes(range(32))
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -62,6 +65,7 @@ def iter_values(
             streamed_depth = -1 if streamed_depth == len(keys) else streamed_depth
             value = containers.pop()
             keys.pop()
+            count += limits.VALUES_OF_A_LIST - 1
         elif type(value) is Decimal:
             value = float(value)
         if not keys or len(keys) == streamed_depth:
@@ -82,12 +86,12 @@ def _require_end(events: Iterator[tuple[str, Any]], name: str) -> None:
     raise InputError(f"{name}: not valid JSON (more follows the closing ']')")
 
 
-def outline(read: Read, most_values: int) -> set[str]:
+def outline(start: str) -> set[str]:
     """The upper keys of the object that a text starts with, as in "results.stats", as far as it is read."""
     found: set[str] = set()
     keys: list[str] = []
     try:
-        for _, (event, value) in zip(range(most_values), _Feed(read, "").events(), strict=False):
+        for event, value in islice(_Feed(io.StringIO(start).read, "").events(), _EVENTS_IN_OUTLINE):
             if event == "start_map" or (keys and event == "start_array"):
                 keys.append("*")
             elif event == "map_key" and len(keys) <= _DEEPEST_WATCHED:
@@ -118,7 +122,7 @@ class _Feed:
 
         parsed = ijson.sendable_list()
         parser = ijson.basic_parse_coro(parsed, multiple_values=True)
-        for piece in self._pieces():
+        for piece in filter(None, self._pieces()):
             try:
                 parser.send(piece)
             except (ijson.JSONError, ValueError, ArithmeticError) as error:
@@ -148,36 +152,30 @@ class _Feed:
         return LimitError(f"{self._name}, from line {self._line}: {limit}")
 
     def _pieces(self) -> Iterator[bytes]:
-        rest = b""
-        while more := self._read(min(max(BLOCK, len(rest)), limits.MAX_RECORD_BYTES // 8)).encode():
-            if self.held + len(rest) + len(more) > limits.MAX_RECORD_BYTES + BLOCK:
+        """Each block is searched once, with its escapes masked, however long a string is."""
+        texts, masks, in_string, escape = [], [], False, b""
+        while block := self._read(BLOCK).encode():
+            text = escape + block
+            masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
+            escape = b"\\" if masked.endswith(b"\\") else b""
+            text, masked = text[: len(text) - len(escape)], masked[: len(text) - len(escape)]
+            if b'"' in masked:
+                in_string ^= masked.count(b'"') % 2 == 1
+            if in_string:
+                end = masked.rfind(b'"')
+            else:
+                # A comma goes with what follows it, which tells whether it is one too many.
+                after = max(map(masked.rfind, b'"[]{}'))
+                end = max(after + 1 if after >= 0 else -1, masked.rfind(b","))
+            if end >= 0:
+                yield _mended(b"".join([*texts, text[:end]]), b"".join([*masks, masked[:end]]))
+                texts, masks, self.held = [], [], 0 if self._is_skipping else self.held
+            texts.append(text[max(end, 0) :])
+            masks.append(masked[max(end, 0) :])
+            self.held += len(block)
+            if self.held > limits.MAX_RECORD_BYTES:
                 raise self.past(limits.RECORD_TOO_LARGE)
-            text = rest + more
-            masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-            in_string = masked.count(b'"') % 2
-            end = masked.rfind(b'"') if in_string else max(map(masked.rfind, b'"[]{}')) + 1
-            rest = text[end:]
-            self.held += 0 if self._is_skipping else end
-            if end:
-                yield from self._measured(text[:end], masked[:end])
-        if rest:
-            yield from self._measured(rest, rest)
-
-    def _measured(self, piece: bytes, masked: bytes) -> Iterator[bytes]:
-        # ijson parses all that it is given before any of it can be counted.
-        if len(masked) > limits.MAX_RECORD_VALUES and masked.count(b'"') > limits.MAX_RECORD_VALUES * 4:
-            raise self.past(limits.TOO_MANY_VALUES)
-        parts = masked.split(b'"')
-        between, within = b'"'.join(parts[::2]), b"".join(parts[1::2])
-        if len(between) > limits.MAX_RECORD_VALUES < sum(map(between.count, b",[")):
-            raise self.past(limits.TOO_MANY_VALUES)
-        is_lax = (
-            any(letter in between for letter in b"NI\xef\x1a")
-            or _TRAILING_COMMA.search(between)
-            or _SURROGATE.search(within)
-            or len(within.translate(None, _CONTROLS)) < len(within)
-        )
-        yield _STRING_OR_LAX.sub(_strict, piece) if is_lax else piece
+        yield _mended(b"".join([*texts, escape]), b"".join([*masks, escape]))
 
     def _describe(self, error: Exception, piece: bytes) -> InputError:
         """The parser names no line, but it quotes the text on both sides of the fault."""
@@ -189,6 +187,18 @@ class _Feed:
         cause_text = cause.decode(errors="replace").rpartition("error: ")[2].rstrip(".")
         near = " ".join(quoted.decode(errors="replace").split())
         return InputError(f"{self._name}, line {line}: not valid JSON ({cause_text}, near {near!r})")
+
+
+def _mended(piece: bytes, masked: bytes) -> bytes:
+    parts = masked.split(b'"')
+    between, within = b'"'.join(parts[::2]), b"".join(parts[1::2])
+    is_lax = (
+        any(letter in between for letter in b"NI\xef\x1a")
+        or _TRAILING_COMMA.search(between)
+        or _SURROGATE.search(within)
+        or len(within.translate(None, _CONTROLS)) < len(within)
+    )
+    return _STRING_OR_LAX.sub(_strict, piece) if is_lax else piece
 
 
 def _strict(match: re.Match[bytes]) -> bytes:

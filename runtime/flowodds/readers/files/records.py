@@ -26,7 +26,6 @@ _WRAPPERS = ("workflows", "candidates", "tasks", "questions", "problems", "examp
 _OF_A_RECORD = frozenset(("code", "text", "question", "problem", "prompt", "task", "input"))
 _SURELY_WRAPPED = 5000
 _BLANK = " \t\n\x0b\x0c\xa0\ufeff\x1a"
-_STRING_OR_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(,)', re.DOTALL)
 _PYTHON_SOURCE = re.compile(r"(?:async def|def|class|import|from) ")
 _DECODER = json.JSONDecoder(strict=False)
 _PARQUET_BATCH_ROWS = 256
@@ -79,8 +78,8 @@ def decode_json(text: str, *, most_characters: int = limits.MAX_RECORD_BYTES) ->
     if len(text) > most_characters:
         raise LimitError(limits.LINE_TOO_LONG)
     try:
-        if len(text) > limits.MAX_RECORD_VALUES and text.count(",") > limits.MAX_RECORD_VALUES:
-            _count_values(text)
+        if len(text) > limits.MAX_RECORD_VALUES // 2 and _count_values(text) > limits.MAX_RECORD_VALUES:
+            raise LimitError(limits.TOO_MANY_VALUES)
         value = _DECODER.decode(text)
     except RecursionError:
         raise LimitError(limits.NESTED_TOO_DEEPLY) from None
@@ -98,12 +97,11 @@ def decode_json(text: str, *, most_characters: int = limits.MAX_RECORD_BYTES) ->
     return value
 
 
-def _count_values(text: str) -> None:
-    """A text of many commas may be a long string, or take gigabytes as values."""
-    count = 0
-    for match in _STRING_OR_COMMA.finditer(text):
-        if match.lastindex and (count := count + 1) > limits.MAX_RECORD_VALUES:
-            raise LimitError(limits.TOO_MANY_VALUES)
+def _count_values(text: str) -> int:
+    """Before parsing, as a line of 30 MB can take gigabytes as values."""
+    parts = text.replace("\\\\", "").replace('\\"', "").split('"', 4 * limits.MAX_RECORD_VALUES)
+    between = "".join(parts[::2])
+    return between.count(",") + (limits.VALUES_OF_A_LIST - 1) * (between.count("[") + between.count("{"))
 
 
 def _is_too_deep(value: Any) -> bool:
