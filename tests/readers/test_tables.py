@@ -31,6 +31,7 @@ def rows(dataset):
     [
         ("r.csv", LONG),
         ("r.csv", LONG.replace(",", ";").replace("0.5", "0,5").encode("cp1252")),
+        ("r.csv", LONG.replace("Be brief.,gpt-4o,Zoë", "Be\xa0brief.,gpt-4o,Zoe\u0308")),
         ("r.txt", LONG.replace(",", "\t").encode("utf-16")),
         ("r.csv", "March results\n\n" + LONG.replace(",1", ",PASS").replace("0.5", "50%") + ",,Total,1.5\n"),
         ("r.jsonl", "\n".join(map(json.dumps, RECORDS))),
@@ -40,7 +41,7 @@ def rows(dataset):
             "id,model,question,answer,Be brief.,Think.,Mean\n0,gpt-4o,Why?,1,1,0,.5\n1,gpt-4o,Zoë?,0,.5,,.5",
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_long_and_wide_tables_give_the_same_outcomes(tmp_path, name, content):
     assert rows(load_dataset(write(tmp_path / name, content))) == EXPECTED
@@ -49,6 +50,7 @@ def test_long_and_wide_tables_give_the_same_outcomes(tmp_path, name, content):
 def test_wide_headers_are_llms_where_they_look_like_one(tmp_path):
     path = write(tmp_path / "r.csv", "question,notes,Qwen2.5-7B,house\nWhy?,hard,1,0\nAverage,,1,0\n")
     assert rows(load_dataset(path)) == [("", "Qwen2.5-7B", "Why?", 1), ("house", None, "Why?", 0)]
+    assert import_runs([path])[1].first_places["column", "holds no scores from 0 to 1"].endswith("'notes'")
     named = Columns(candidates=["house"], headers="models")
     assert rows(load_dataset(path, columns=named)) == [("", "house", "Why?", 0)]
 

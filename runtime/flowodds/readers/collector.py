@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from flowodds.dataset import Dataset, Outcome, Run
 from flowodds.errors import InputError
 from flowodds.readers.benchmarks import BENCHMARK_DESCRIPTIONS, UNKNOWN_BENCHMARK_DESCRIPTION
+from flowodds.readers.prompting import plain_spelling
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
@@ -70,8 +70,7 @@ class Collector:
     def add_task_text(self, run: Run, text: str) -> str:
         """Return the id of a task that is known by its text alone."""
         if text not in self._task_ids:
-            # A file that was saved again may spell the same accents and spaces another way.
-            self._task_ids[text] = id = Task(unicodedata.normalize("NFC", text).replace("\xa0", " ")).id
+            self._task_ids[text] = id = Task(plain_spelling(text)).id
             data = {"benchmark": run.benchmark} if run.benchmark else {}
             self.dataset.tasks.setdefault(id, Task(text, id=id, data=data))
         return self._task_ids[text]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,8 +15,9 @@ from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.outages import is_outage, is_overlong
 from flowodds.readers.collector import Collector, Dropped
+from flowodds.readers.files.fields import parse_cost
 from flowodds.readers.files.records import located
-from flowodds.readers.prompting import clean_prompt
+from flowodds.readers.prompting import clean_prompt, plain_spelling
 from flowodds.readers.source import Format, Probe, Reading, Source
 from flowodds.task import Task
 from flowodds.workflow import Workflow
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
     error: str | None = None
     cost: float | None = None
     seconds: float | None = None
-    tokens: tuple[object, object] = (None, None)
+    tokens: tuple[float | None, float | None] = (None, None)
     identity: Hashable = None
 
 
@@ -75,8 +75,7 @@ class Log:
             if not text:
                 raise InputError("the task has no text")
             data = {**data, "question": question, "choices": list(choices)} if options else data
-            # A file that was saved again may spell the same accents and spaces another way.
-            id = Task(unicodedata.normalize("NFC", text).replace("\xa0", " ")).id
+            id = Task(plain_spelling(text)).id
             self.tasks[text] = Task(text, id=id, data={k: v for k, v in data.items() if v not in (None, "")})
         return self.tasks[text]
 
@@ -99,6 +98,11 @@ def expected_shape(place: str) -> Iterator[None]:
         raise InputError(f"{place}: the field {error} is missing") from error
     except (TypeError, AttributeError, IndexError, OverflowError) as error:
         raise InputError(f"{place}: a field is not of the type that the tool writes ({error})") from error
+
+
+def amount(value: Any) -> float | None:
+    """A count of tokens or a time."""
+    return None if value is None else parse_cost(value, what="amount")
 
 
 def option_letter(index: int) -> str:
@@ -203,7 +207,7 @@ def _judged(sample: Sample) -> Sample:
 
 def _measures(sample: Sample) -> dict[str, str] | None:
     named = zip(("seconds", "input_tokens", "output_tokens"), (sample.seconds, *sample.tokens), strict=True)
-    return {name: f"{value:.10g}" for name, value in named if isinstance(value, int | float)} or None
+    return {name: f"{value:.10g}" for name, value in named if value is not None} or None
 
 
 def _run_of(log: Log, given: Run, collector: Collector) -> Run:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,4 +31,11 @@ def match_key(workflow: Workflow, model: str | None = None) -> str:
     """
     record = {name: value for name, value in workflow.to_dict().items() if name != "model"}
     llm = (workflow.model or model or "").rpartition("/")[2].casefold()
+    if workflow.code is None:
+        record = json.loads(plain_spelling(json.dumps(record, ensure_ascii=False, default=str)))
     return digest(Workflow.from_dict(record).key, llm)
+
+
+def plain_spelling(text: str) -> str:
+    """A file that was saved again may spell the same accents and spaces another way."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")

@@ -21,8 +21,6 @@ from flowodds.workflow import Workflow
 
 OnSkipped = Callable[[str], None]
 
-_OUTLINED_CHARACTERS = 1_000_000
-
 
 class Probe:
     """A file that formats are asked about. They share what is read of it.
@@ -44,8 +42,7 @@ class Probe:
             return set()
         try:
             with open_text(self.path) as stream:
-                start = stream.read(_OUTLINED_CHARACTERS)
-            return outline(start) if start.lstrip().startswith("{") else set()
+                return outline(stream.read)
         except InputError:
             return set()
 

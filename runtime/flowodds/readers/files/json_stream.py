@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -22,12 +21,12 @@ Read = Callable[[int], str]
 CUT_SHORT = "the JSON ends too early; is the file cut short?"
 
 _DEEPEST_WATCHED = 3
-_EVENTS_IN_OUTLINE = 50_000
+_EVENTS_IN_OUTLINE, _BLOCKS_IN_OUTLINE = 50_000, 32
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
 _CONTROLS = bytes(range(32))
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-_LAX = rb"NaN|-?Infinity|,(?=\s*\])|\xef\xbb\xbf|\x1a"
-_TRAILING_COMMA = re.compile(rb",\s*\]")
+_LAX = rb"NaN|-?Infinity|,(?=\s*[\]}])|\xef\xbb\xbf|\x1a"
+_TRAILING_COMMA = re.compile(rb",\s*[\]}]")
 _STRING_OR_LAX = re.compile(rb'"(?:[^"\\]++|\\.)*+"|' + _LAX, re.DOTALL)
 
 
@@ -86,12 +85,13 @@ def _require_end(events: Iterator[tuple[str, Any]], name: str) -> None:
     raise InputError(f"{name}: not valid JSON (more follows the closing ']')")
 
 
-def outline(start: str) -> set[str]:
+def outline(read: Read) -> set[str]:
     """The upper keys of the object that a text starts with, as in "results.stats", as far as it is read."""
     found: set[str] = set()
     keys: list[str] = []
+    blocks = (read(BLOCK) for _ in range(_BLOCKS_IN_OUTLINE))
     try:
-        for event, value in islice(_Feed(io.StringIO(start).read, "").events(), _EVENTS_IN_OUTLINE):
+        for event, value in islice(_Feed(lambda size: next(blocks, ""), "").events(), _EVENTS_IN_OUTLINE):
             if event == "start_map" or (keys and event == "start_array"):
                 keys.append("*")
             elif event == "map_key" and len(keys) <= _DEEPEST_WATCHED:

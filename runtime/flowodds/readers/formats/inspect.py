@@ -19,7 +19,7 @@ from flowodds.readers import logs
 from flowodds.readers.collector import Dropped
 from flowodds.readers.files.archives import Archive
 from flowodds.readers.files.decoding import open_text
-from flowodds.readers.files.fields import parse_cost, parse_score
+from flowodds.readers.files.fields import parse_score
 from flowodds.readers.files.json_stream import iter_values
 from flowodds.readers.files.paths import counting_order
 from flowodds.readers.files.records import decode_json, located
@@ -42,6 +42,7 @@ _PROMPTING_SOLVERS = (
     "chain_of_thought",
     "multiple_choice",
 )
+_USAGE = ("total_cost", "input_tokens", "output_tokens")
 _LETTERS = re.compile(r"\bA, ?B(?:, ?[A-Z])*\b")
 _SAMPLES_FOR_PROMPT = 200
 
@@ -113,13 +114,13 @@ class _Reader:
             self._prompts[_prompt_as_sent(sample, turns)] += 1
         error = sample.get("error")
         usage = {
-            model: (parse_cost(used.get("total_cost")), used.get("input_tokens"), used.get("output_tokens"))
+            model: tuple(logs.amount(used.get(name)) for name in _USAGE)
             for model, used in (sample.get("model_usage") or {}).items()
         }
         score = None if error else self._score(sample.get("scores") or {})
         # A retry copies the finished samples, with their uuid, into its own log.
         identity = sample.get("uuid") or (str(sample.get("id")), str(sample.get("epoch")))
-        seconds = sample.get("working_time") or sample.get("total_time")
+        seconds = logs.amount(sample.get("working_time") or sample.get("total_time"))
         message = str(error.get("message")) if error else None
         self.log.samples.append(
             logs.Sample(0, task, score, place, message, seconds=seconds, identity=identity)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from flowodds.graph import Node
 from flowodds.readers import logs
 from flowodds.readers.collector import Dropped
 from flowodds.readers.files.fields import parse_score
-from flowodds.readers.files.paths import file_stem, file_type, find_file, list_folder
+from flowodds.readers.files.paths import counting_order, file_stem, file_type, find_file, list_folder
 from flowodds.readers.files.records import iter_records
 from flowodds.readers.prompting import clean_prompt
 from flowodds.readers.source import Probe, Source
@@ -29,7 +30,8 @@ _NO_SHARE = re.compile(r"perplexity|bits_per_byte|brier|mcc|bleu|chrf|^ter$|bypa
 
 
 def _is_samples(probe: Probe) -> bool:
-    return {"doc_id", "doc"} <= probe.outline and not probe.outline.isdisjoint(("resps", "filtered_resps"))
+    keys = set(probe.first or ()) if probe.path.name.lower().startswith("samples_") else probe.outline
+    return {"doc_id", "doc"} <= keys and not keys.isdisjoint(("resps", "filtered_resps"))
 
 
 def _claims_file(probe: Probe) -> bool:
@@ -123,7 +125,9 @@ def _metrics(row: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
 def _is_wanted(grading: str, value: Any, wanted: str | None) -> bool:
     if wanted:
         return wanted in (grading, *grading.split(",", 1))
-    return isinstance(value, int | float) and 0 <= value <= 1 and not _NO_SHARE.search(grading.split(",")[0])
+    with suppress(InputError):
+        return not _NO_SHARE.search(grading.split(",")[0]) and parse_score(value) is not None
+    return False
 
 
 def _fields_used(template: str) -> list[str]:
@@ -157,11 +161,10 @@ def _task(
 
 def _requests(row: Mapping[str, Any]) -> list[list[Any]]:
     arguments = row.get("arguments") or []
-    return (
-        [list(request.values()) for request in arguments.values()]
-        if isinstance(arguments, dict)
-        else arguments
-    )
+    if not isinstance(arguments, dict):
+        return arguments
+    requests = (arguments[name] for name in sorted(arguments, key=counting_order))
+    return [[request[name] for name in sorted(request)] for request in requests]
 
 
 def _template(doc_to_text: str, row: Mapping[str, Any], fields: Mapping[str, Any]) -> str:

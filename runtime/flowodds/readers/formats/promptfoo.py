@@ -111,16 +111,16 @@ def _sample(row: Mapping[str, Any], place: str, metric: str | None) -> logs.Samp
         raise InputError(f"the score {score} is not between 0 and 1; name another with --metric")
     usage = response.get("tokenUsage") or {}
     # A cached reply took the time of the cache, and a cost of 0 means that the price is unknown.
-    seconds = None if response.get("cached") or row.get("latencyMs") is None else row["latencyMs"] / 1000
+    milliseconds = None if response.get("cached") else logs.amount(row.get("latencyMs"))
     return logs.Sample(
-        _Column(row.get("promptIdx"), *names),
+        _Column(None if row.get("promptIdx") is None else int(row["promptIdx"]), *names),
         _NO_TASK,
         None if error else parse_score(score),
         place,
         error,
         parse_cost(row.get("cost") or None),
-        seconds,
-        (usage.get("prompt") or None, usage.get("completion") or None),
+        milliseconds and milliseconds / 1000,
+        (logs.amount(usage.get("prompt")) or None, logs.amount(usage.get("completion")) or None),
         row.get("id") and str(row["id"]),
     )
 
@@ -128,9 +128,8 @@ def _sample(row: Mapping[str, Any], place: str, metric: str | None) -> logs.Samp
 def _error(row: Mapping[str, Any]) -> str | None:
     """A failed assertion has an error text too. Older versions tell the two apart by the grading."""
     grading = row.get("gradingResult") or {}
-    if row.get("failureReason") == _ERRORED or (
-        row.get("error") and not (row.get("failureReason") or grading)
-    ):
+    failure = int(row.get("failureReason") or 0)
+    if failure == _ERRORED or (row.get("error") and not (failure or grading)):
         return str(row.get("error") or "an error")
     for result in (grading, *(grading.get("componentResults") or ())):
         reason = str(result.get("reason"))

@@ -20,7 +20,7 @@ from flowodds.readers.files.fields import FieldNames, parse_cost, parse_score
 from flowodds.readers.files.paths import file_stem, file_type
 from flowodds.readers.files.records import RECORD_TYPES, iter_records
 from flowodds.readers.files.tables import Table, find_table
-from flowodds.readers.prompting import clean_prompt, prompt_workflow
+from flowodds.readers.prompting import clean_prompt, plain_spelling, prompt_workflow
 from flowodds.readers.source import Probe, Source
 
 Row = tuple[str, Mapping[str, Any]]
@@ -82,9 +82,13 @@ class _Layout:
             name
             for name in header
             if name not in known
-            and not (_NO_CANDIDATE.fullmatch(name) or _SUMMARY.fullmatch(name))
+            and not _is_about_tasks(name)
             and _are_mostly_scores([row.get(name) for row in tasks])
         ]
+
+
+def _is_about_tasks(column: str) -> bool:
+    return bool(_NO_CANDIDATE.fullmatch(column) or _SUMMARY.fullmatch(column))
 
 
 def _are_mostly_scores(cells: Sequence[Any]) -> bool:
@@ -167,6 +171,9 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
                 f"{path}: no column holds scores from 0 to 1 {found}; "
                 "name it with --score-column, or one for each candidate with --candidate-column"
             )
+        for name in () if "score" in roles or source.columns.candidates else header:
+            if name not in (*scores, *roles.values()) and not _is_about_tasks(name):
+                dropped.add("column", "holds no scores from 0 to 1", f"{path}, column {name[:30]!r}")
         reader = _RowReader(log, roles, source.columns, decimal_comma)
         for place, row in chain(first_rows, rows):
             reader.add(place, row, scores)
@@ -200,7 +207,9 @@ class _RowReader:
 
     def add(self, place: str, row: Mapping[str, Any], score_columns: Sequence[str]) -> None:
         cells = {
-            role: logs.as_text(row[n]).strip() for role, n in self._roles.items() if row.get(n) is not None
+            role: plain_spelling(logs.as_text(row[n])).strip()
+            for role, n in self._roles.items()
+            if row.get(n) is not None
         }
         if not cells.get("task") or _SUMMARY.fullmatch(cells["task"]):
             self._log.dropped.add("row", "a total, or no task text", place)
@@ -218,7 +227,7 @@ class _RowReader:
         if header is not None:
             is_llm = self._headers == "models" or (not self._headers and not model and _names_an_llm(header))
             prompt, model = (prompt, header) if is_llm else (f"{header}\n\n{prompt}", model)
-        key = clean_prompt(prompt), model, name
+        key = clean_prompt(plain_spelling(prompt)), model, name
         if key not in self._log.candidates:
             id = logs.candidate_id(
                 key[0], model, name or (key[0] if re.fullmatch(r"[\w.-]{1,40}", key[0]) else None)
