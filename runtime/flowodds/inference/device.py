@@ -6,15 +6,16 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from flowodds.errors import DeviceError, InputError, ModelError
-from flowodds.inference import cuda
+from flowodds.inference import cuda, webgpu
 
-DEVICES = ("auto", "cpu", "cuda")
+DEVICES = ("auto", "cpu", "cuda", "webgpu")
 _CPU = "CPUExecutionProvider"
 _QUIET = 4
 _TELEMETRY = "ORT_DISABLE_TELEMETRY"
@@ -42,16 +43,16 @@ class Sizes(NamedTuple):
     tokens: int
 
 
-SIZES = {
-    "cpu": Sizes(stream=256, workflows=64, nodes=384, least_fill=0.0, tasks=128, tokens=2048),
-    "cuda": Sizes(stream=512, workflows=512, nodes=16_384, least_fill=0.34, tasks=2048, tokens=32_768),
-}
+_CPU_SIZES = Sizes(stream=256, workflows=64, nodes=384, least_fill=0.0, tasks=128, tokens=2048)
+_GPU_SIZES = Sizes(stream=512, workflows=512, nodes=16_384, least_fill=0.34, tasks=2048, tokens=32_768)
+# WebGPU promises only 128 MB a buffer, and a transformer's attention grows with the tokens.
+SIZES = {"cpu": _CPU_SIZES, "cuda": _GPU_SIZES, "webgpu": _GPU_SIZES._replace(tasks=512, tokens=4096)}
 
 
 class Device:
     """Where graphs run. "auto" settles on "cuda" or "cpu" when the first graph loads.
 
-    In the GPU edition, it warns if it has to settle on the CPU.
+    In the GPU edition, it warns if it has to settle on the CPU. "webgpu" is used only when it is named.
     """
 
     def __init__(self, name: str, threads: int | None) -> None:
@@ -61,7 +62,7 @@ class Device:
             raise InputError(f"threads must be a positive integer, not {threads!r}")
         self.name, self._threads, self._runtime = name, threads, import_onnxruntime()
         self._complaints: list[str] = []
-        if name != "cpu":
+        if name in ("auto", "cuda"):
             self._look_for_cuda()
 
     @property
@@ -91,6 +92,9 @@ class Device:
         self.name = "cpu"
 
     def load(self, file: Path) -> Graph:
+        if self.name == "webgpu":
+            with webgpu.LOCK:
+                return _WebGpuGraph(webgpu.open_session(self._runtime, file, self._options()), self)
         if self.name != "cpu":
             try:
                 # TF32 would move scores by more than the promised tolerance.
@@ -110,16 +114,23 @@ class Device:
 
     def place(self, array: np.ndarray) -> Any:
         """Copy an array to the device, for use in several runs."""
-        return self._runtime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.name, 0)
+        copy = partial(self._runtime.OrtValue.ortvalue_from_numpy, np.ascontiguousarray(array), self.name, 0)
+        if self.name == "webgpu":
+            with webgpu.LOCK:
+                return webgpu.Guarded(copy())
+        return copy()
 
     def _session(self, file: Path, providers: list[Any]) -> Any:
+        return self._runtime.InferenceSession(str(file), self._options(), providers, enable_fallback=0)
+
+    def _options(self) -> Any:
         options = self._runtime.SessionOptions()
         options.log_severity_level = _QUIET
         # An explicit count also stops onnxruntime from pinning its threads to cores.
         options.intra_op_num_threads = self._threads or 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False  # it plans, and keeps, a layout for every new batch shape
-        return self._runtime.InferenceSession(str(file), options, providers, enable_fallback=0)
+        return options
 
 
 class Graph:
@@ -143,6 +154,17 @@ class Graph:
             binding.bind_output(name, self._device)
         self._session.run_with_iobinding(binding)
         return list(binding.get_outputs())
+
+
+class _WebGpuGraph(Graph):
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        with webgpu.LOCK:
+            bare = {name: getattr(value, "held", value) for name, value in inputs.items()}
+            return [webgpu.Guarded(value) for value in super().run(bare)]
+
+    def __del__(self) -> None:
+        with webgpu.LOCK:
+            del self._session
 
 
 def import_onnxruntime() -> Any:
