@@ -13,6 +13,8 @@ from typing import Any
 
 from flowodds.batch.jobs import Batch, BatchResult, Job
 from flowodds.errors import DeviceError, FlowoddsError, MissingExtraError
+from flowodds.inference import cuda
+from flowodds.inference.device import import_onnxruntime
 
 # A Ray started for one command has no business on the network.
 _LOCAL_RAY_ENVIRONMENT = {
@@ -44,8 +46,8 @@ class Ray:
 class ScoringActor:
     """Takes and returns pickled batches, which never leave Ray's own object store."""
 
-    def __init__(self, job: bytes, device: str) -> None:
-        self._job: Job = pickle.loads(job).to(device)
+    def __init__(self, job: bytes) -> None:
+        self._job = Job.unpickled(job)
 
     def __call__(self, rows: Any) -> Any:
         batches = (pickle.loads(payload) for payload in rows["batch"].to_pylist())
@@ -132,6 +134,8 @@ def _quietened(ray: Any) -> Iterator[None]:
 
 def plan_actors(device: str, resources: dict[str, float], *, has_gpu_build: bool) -> tuple[int, int]:
     """How many actors the cluster has room for, and the GPUs of each."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise DeviceError(f"Ray scores on device 'auto', 'cpu' or 'cuda', not {device!r}")
     gpus = int(resources.get("GPU", 0))
     if device == "cuda" and not gpus:
         raise DeviceError("device 'cuda' cannot be used, because this Ray cluster has no GPU")
@@ -143,16 +147,14 @@ def plan_actors(device: str, resources: dict[str, float], *, has_gpu_build: bool
 def _score_blocks(
     ray: Any, job: Job, blocks: list[Any], workers: int | None, device: str
 ) -> Iterator[tuple[int, BatchResult]]:
-    import onnxruntime
-
-    has_gpu_build = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    has_gpu_build = cuda.PROVIDER in import_onnxruntime().get_available_providers()
     room, gpus = plan_actors(device, ray.cluster_resources(), has_gpu_build=has_gpu_build)
     source = ray.data.from_arrow_refs(blocks)
     source.context.execution_options.preserve_order = True
     scored = source.map_batches(
         ScoringActor,
         # An actor without a GPU of its own must not borrow one.
-        fn_constructor_args=(pickle.dumps(job.to("cpu")), device if gpus else "cpu"),
+        fn_constructor_args=(job.pickled(device if gpus else "cpu"),),
         compute=ray.data.ActorPoolStrategy(size=min(workers or room, room, len(blocks))),
         batch_size=1,
         batch_format="pyarrow",
