@@ -10,6 +10,7 @@ import pytest
 
 from cli.commands import HOSTILE_IDS, RUN, TASKS, invoke, rows, run, write_candidates, write_hostile
 from flowodds import Scorer, load, load_tasks
+from flowodds.readers.importing import import_runs
 from readers.builders import EXAMPLES, FORWARD, write, write_jsonl
 
 
@@ -133,3 +134,28 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
         assert json.loads(process.stdout.readline())["rank"] == 1
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_known_results_adapt_the_scorer_and_supply_the_tasks():
+    result = invoke(
+        "score", EXAMPLES / "graphs.jsonl", "--known", RUN, "--model", "gpt-4o", "--format", "jsonl"
+    )
+    dataset, _ = import_runs([RUN], model="gpt-4o")
+    scorer, arguments = Scorer.load(), (load(EXAMPLES / "graphs.jsonl"), list(dataset.tasks.values()))
+    adapted = [r.score for r in scorer.adapt(dataset, model="gpt-4o").rank(*arguments, model="gpt-4o")]
+    assert [row["score"] for row in rows(result.stdout)] == pytest.approx(adapted, abs=1e-5)
+    assert adapted != pytest.approx([r.score for r in scorer.rank(*arguments, model="gpt-4o")], abs=1e-3)
+    assert f"Adapted to {len(dataset.outcomes)} outcomes of 5 workflows" in result.stderr
+    assert invoke("score", RUN).exit_code == 2
+
+
+def test_source_of_an_unknown_kind_is_refused_and_the_rest_are_scored(tmp_path):
+    records = [
+        {"id": "foreign", "code": "const agent = () => ask(`Solve it`);"},
+        {"id": "fine", "code": FORWARD},
+    ]
+    result = score(write_jsonl(tmp_path / "w.jsonl", records), "--format", "jsonl")
+    assert (result.exit_code, [row["id"] for row in rows(result.stdout)]) == (1, ["fine"])
+    assert "Refused: " in result.stderr and "cannot be read" in result.stderr
+    alone = score(write_jsonl(tmp_path / "w.jsonl", records[:1]))
+    assert (alone.exit_code, alone.stdout) == (1, "")
