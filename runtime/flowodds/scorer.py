@@ -17,7 +17,7 @@ from flowodds.errors import InputError
 from flowodds.features.text import Floats
 from flowodds.findings import Finding
 from flowodds.inference.device import Device
-from flowodds.inference.engine import EncodedWorkflow, Engine
+from flowodds.inference.engine import EncodedWorkflow, Engine, Prepared
 from flowodds.inference.folder import locate
 from flowodds.inference.llms import LlmTable
 from flowodds.inference.llms.overrides import Overrides, OverrideSource
@@ -102,7 +102,7 @@ class Scorer:
         """Open a model folder, a folder that `save` wrote, or the shipped model.
 
         Args:
-            device: "cpu", "cuda" (raises DeviceError if it does not load) or "auto" (CUDA if it loads).
+            device: "cpu", "auto" (CUDA if it loads), or "cuda" or "webgpu", which load or raise DeviceError.
             threads: for onnxruntime on the CPU. The default is one.
             llms: your own entries for the LLM table, as a file or a mapping; see docs/adapting.md.
         """
@@ -114,8 +114,13 @@ class Scorer:
 
     @property
     def device(self) -> str:
-        """The device in use: "cpu" or "cuda"."""
+        """The device in use: "cpu", "cuda" or "webgpu"."""
         return self._engine.device.name
+
+    @property
+    def engine(self) -> Engine:
+        """The graphs and their caches, for `flowodds.batch`."""
+        return self._engine
 
     @property
     def folder(self) -> Path:
@@ -186,15 +191,22 @@ class Scorer:
         ]
 
     def predict(
-        self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
+        self,
+        workflows: Iterable[Workflow],
+        tasks: Iterable[Task | str],
+        *,
+        model: str | None = None,
+        prepared: Prepared | None = None,
     ) -> Prediction:
         """The odds together with their uncertainty, findings and embeddings.
+
+        `prepared` is work that `flowodds.batch` did ahead on these workflows.
 
         Raises:
             UnreadableError: some source is of an unknown kind. So do `score`, `rank` and `embed`.
         """
         workflows, tasks = _listed(workflows, "workflows"), _listed(tasks, "tasks")
-        prediction = self._unadapted(workflows, tasks, model=model)
+        prediction = self._unadapted(workflows, tasks, model=model, prepared=prepared)
         require_readable(workflows, prediction.findings)
         if self._adaptation is None or not prediction.odds.size:
             return prediction
@@ -204,7 +216,12 @@ class Scorer:
         return replace(prediction, odds=odds, uncertainty=uncertainty)
 
     def _unadapted(
-        self, workflows: Iterable[Workflow], tasks: Iterable[Task | str], *, model: str | None = None
+        self,
+        workflows: Iterable[Workflow],
+        tasks: Iterable[Task | str],
+        *,
+        model: str | None = None,
+        prepared: Prepared | None = None,
     ) -> Prediction:
         if not isinstance(model, str | None):
             raise InputError(f"model must be the name of an LLM, not {type(model).__name__}")
@@ -213,7 +230,7 @@ class Scorer:
         odds = np.zeros((len(distinct), len(task_set.texts)), np.float32)
         uncertainty = np.zeros(len(distinct), np.float32)
         encoded: dict[int, EncodedWorkflow] = {}
-        for batch in self._engine.workflows(distinct, model):
+        for batch in self._engine.workflows(distinct, model, prepared):
             encoded.update(zip(batch.places, batch.workflows, strict=True))
             if task_set.texts:
                 batch_odds, member_logits = self._engine.score(batch, task_set)
