@@ -3,7 +3,9 @@
     python scripts/build_corpus.py DATA AFLOW --out DIR
 
 DATA holds adas/, aflow/sources.json, grids/ and tasks/. AFLOW holds the AFlow runs that
-aflow/sources.json lists, as <owner>/<benchmark>/<folder>.
+aflow/sources.json lists, as <owner>/<benchmark>/<folder>. The data is not in this repository; the model
+card names its sources. ADAS archives have no task text, so MGSM and DROP get 32 sampled tasks each, and
+ARC, GPQA and MMLU a description.
 """
 
 import argparse
