@@ -3,14 +3,13 @@
 import ast
 import ctypes
 import importlib.util
+import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
-
-from flowodds import Scorer, load, load_tasks
-from flowodds.errors import DeviceError
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
@@ -62,17 +61,27 @@ def check_kernels() -> None:
     print(f"All {len(allowed)} exportable operators are among the {len(kernels)} with a CUDA kernel.")
 
 
+def flowodds(*arguments: object, prelude: str = "") -> subprocess.CompletedProcess[str]:
+    program = f"{prelude}from flowodds.cli import main; main()"
+    return subprocess.run(
+        [sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True
+    )
+
+
 def check_devices() -> None:
-    scorer = Scorer.load()
-    assert scorer.device == "cpu"
-    assert scorer.score(load(EXAMPLES / "graphs.jsonl"), load_tasks(EXAMPLES / "tasks.jsonl")).min() > 0
-    try:
-        Scorer.load(device="cuda")
-    except DeviceError as error:
-        assert "no GPU" in str(error), error
-    else:
-        raise AssertionError("device='cuda' loaded without a card")
-    print("Without a card, auto takes the CPU and cuda fails.")
+    """Once as it is, and once with a driver that claims a card, so that onnxruntime really tries to load."""
+    score = ("score", EXAMPLES / "graphs.jsonl", "--tasks", EXAMPLES / "tasks.jsonl", "--format", "jsonl")
+    on_cpu = flowodds(*score, "--device", "cpu")
+    assert on_cpu.returncode == 0 and on_cpu.stdout and "Warning" not in on_cpu.stderr, on_cpu
+    with_a_card = "from flowodds.inference import cuda; cuda.find_driver = lambda: cuda.Driver(1, 99); "
+    for prelude, cause in (("", "no GPU"), (with_a_card, "CUDA did not load")):
+        auto, cuda = (flowodds(*score, "--device", name, prelude=prelude) for name in ("auto", "cuda"))
+        assert auto.stdout == on_cpu.stdout and "using the CPU" in auto.stderr and cause in auto.stderr, auto
+        assert (cuda.returncode, cuda.stdout) == (1, "") and cause in cuda.stderr, cuda
+    doctor = flowodds("doctor", "--format", "json")
+    statuses = {name: device["status"] for name, device in json.loads(doctor.stdout)["devices"].items()}
+    assert (doctor.returncode, statuses["cpu"], statuses["cuda"]) == (0, "ok", "unavailable"), doctor
+    print("Without a card, auto warns and takes the CPU, cuda fails, and the output stays clean.")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from flowodds import Workflow, load_tasks
 from flowodds.readers import iter_workflows
 
 TASKS = 100
+PASSED_ON = ("workers", "device", "scorer")
 NUMBER = "@number@"
 
 
@@ -97,7 +98,8 @@ def main() -> None:
     parser.add_argument("--tasks", required=True, help=f"at least {TASKS} tasks")
     parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000])
     parser.add_argument("--max-characters", type=int, help="vary only workflows up to this size")
-    parser.add_argument("--workers", help="passed on to flowodds score")
+    for name in PASSED_ON:
+        parser.add_argument(f"--{name}", help="passed on to flowodds score")
     arguments = parser.parse_args()
 
     workflows = [
@@ -118,11 +120,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         tasks = Path(folder, "tasks.json")
         tasks.write_text(json.dumps(random.Random(0).sample(texts, TASKS)))
+        options = [f"--{name}={value}" for name in PASSED_ON if (value := getattr(arguments, name))]
         previous = None
         for count in arguments.sizes:
-            now = measure(
-                templates, count, tasks, ["--workers", arguments.workers] if arguments.workers else []
-            )
+            now = measure(templates, count, tasks, options)
             growth = ""
             if previous:
                 wall, cpu = now.seconds / previous.seconds, now.cpu_seconds / previous.cpu_seconds

@@ -1,6 +1,6 @@
 """Cold scoring from source, as a multiple of a plain `ast.parse` loop in the same run.
 
-    python benchmarks/scoring.py DATASET [--device cuda] [--paper-sample 0]
+    python benchmarks/scoring.py DATASET [--device cuda] [--workers 2] [--paper-sample 0]
 
 DATASET supplies real workflows and tasks, such as the output of scripts/build_corpus.py. Sources are
 reworded until there are enough distinct ones. Timing the paper's way needs the `train` extra.
@@ -20,6 +20,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flowodds import Scorer, Workflow
+from flowodds.batch import score_all
+from flowodds.inference.device import DEVICES
 
 TASKS = 100
 SINGLES = 300
@@ -59,6 +61,15 @@ def time_scoring(sources: list[Source], tasks: list[str], device: str) -> tuple[
     scorer = Scorer.load(device=device)
     scorer.score([Workflow.from_code(*source) for source in sources], tasks)
     return time.perf_counter() - start, scorer
+
+
+def time_streaming(sources: list[Source], tasks: list[str], device: str, workers: int) -> tuple[float, bytes]:
+    """Seconds from a cold start, the workers' included, and the scores."""
+    start = time.perf_counter()
+    workflows = (Workflow.from_code(*source) for source in sources)
+    scorer = Scorer.load(device=device)
+    with score_all(workflows, tasks, scorer=scorer, workers=workers, on_refused=print) as ranking:
+        return time.perf_counter() - start, ranking.scores.tobytes()
 
 
 def time_the_papers_way(sources: list[Source], tasks: list[str], device: str) -> tuple[float, float]:
@@ -103,8 +114,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("dataset", type=Path)
-    parser.add_argument("--device", default="cpu", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
     parser.add_argument("--workflows", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, default=2, help="to compare with one process; 0 skips it")
     parser.add_argument(
         "--paper-sample", type=int, default=40, help="workflows to time the paper's way; 0 skips it"
     )
@@ -132,9 +144,20 @@ def main() -> None:
         scorer.score([Workflow.from_code(*source)], tasks)
     print(f"one new workflow: {(time.perf_counter() - start) / SINGLES * 1000:8.2f} ms, on known tasks")
 
+    if options.workers:
+        (alone, expected), (together, scores) = (
+            time_streaming(sources, tasks, options.device, workers) for workers in (1, options.workers)
+        )
+        outcome = "the same scores" if scores == expected else "OTHER SCORES"
+        print(
+            f"{options.workers} workers:        {together:8.2f} s, {alone / together:.2f} times the rate of one, {outcome}"
+        )
+
     if options.paper_sample:
         sample = sources[: options.paper_sample]
-        for_sample, for_tasks = time_the_papers_way(sample, tasks, scorer.device)
+        for_sample, for_tasks = time_the_papers_way(
+            sample, tasks, "cuda" if scorer.device == "cuda" else "cpu"
+        )
         total = for_sample * len(sources) / len(sample) + for_tasks
         print(f"the paper's way:  {total:8.0f} s, {total / scoring:.0f} times flowodds (extrapolated)")
 
