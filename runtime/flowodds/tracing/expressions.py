@@ -36,6 +36,8 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
         return names[node.id] if node.id in names else scope.look_up(path, node.id)
     if kind is ast.Constant:
         return node.value if type(node.value) in _CONSTANTS else Unknown()
+    if kind is ast.Attribute:
+        return get_attribute(path, evaluate(node.value, scope, path), node.attr)
     return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
 
 
@@ -95,7 +97,7 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
 
 def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
     function = evaluate(node.func, scope, path)
-    arguments = _elements(node.args, scope, path)
+    arguments = _elements(node.args, scope, path) if node.args else []
     keywords, spread = {}, None
     for keyword in node.keywords:
         value = evaluate(keyword.value, scope, path)
@@ -243,7 +245,6 @@ def _subscript(node: ast.Subscript, scope: Scope, path: Path) -> Any:
 
 
 _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
-    ast.Attribute: lambda n, s, p: get_attribute(p, evaluate(n.value, s, p), n.attr),
     ast.Await: _await,
     ast.BinOp: lambda n, s, p: operators.binary(
         p, type(n.op), evaluate(n.left, s, p), evaluate(n.right, s, p)

@@ -76,12 +76,12 @@ class Path:
     def allocate(self, items: int) -> None:
         if items > MAX_ITEMS:
             raise Bound(f"{MAX_ITEMS:,} items in one value")
-        self.spend(1 + max(items, 0) // 4)
+        self.spend(1 + items // 4 if items > 0 else 1)
 
     def allocate_text(self, characters: int) -> None:
         if characters > MAX_CHARACTERS:
             raise Bound(f"{MAX_CHARACTERS:,} characters in one value")
-        self.spend(1 + max(characters, 0) // 256)
+        self.spend(1 + characters // 256 if characters > 0 else 1)
 
     def decide(self, site: Any, odds: float, sources: tuple[Source, ...] = ()) -> bool:
         self.decisions += 1

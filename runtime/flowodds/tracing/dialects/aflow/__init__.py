@@ -24,7 +24,7 @@ NAME = "aflow"
 MARKS = re.compile(r"create_llm_instance|prompt_custom|template\.operator|operator\.[A-Z]|scripts\.async_llm")
 USUAL_CLASSES = ("Workflow", "SolveGraph")
 _LLM_MODULES = ("llm_provider_registry", "async_llm", "llm", "model_utils")
-_INDEXES_BY_NAME = re.compile(r"""[\w)\]](\[|\.get\()["']""")
+_INDEXES_BY_NAME = re.compile(r"""\[(?<=[\w)\]]\[)["']|\.get\(["']""")
 _MAX_TOP_LEVEL = 500
 
 

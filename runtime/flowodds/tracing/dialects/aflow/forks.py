@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 
@@ -42,7 +44,8 @@ class Operator(NamedTuple):
     source: Literal["read", "stock", "assumed", "guessed"] = "guessed"
 
 
-class Fork(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fork:
     """`returns` is how many values its harness unpacks, of which the first is the answer."""
 
     operators: Mapping[str, Operator]
@@ -134,6 +137,7 @@ ADDED_BY_FORKS = frozenset({"benchmark", "entry_point", "instruction", "role"})
 SAME_AS = {"QAScEnsemble": "ScEnsemble"}
 
 
+@lru_cache(maxsize=64)
 def fork_of(module: str) -> Fork:
     """The fork whose operators are imported from `module`."""
     parts = module.lower().split(".")

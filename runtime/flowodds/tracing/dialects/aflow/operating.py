@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from flowodds.tracing.calling import bind_arguments
@@ -24,30 +25,51 @@ from flowodds.tracing.values import (
 )
 
 _VERDICTS = ("result", "review_result")
+_INSTRUCTIONS = ("instruction", "prompt")
 _NOT_WORDING = ("benchmark", "role")
+_JOINABLE = (str, Unknown, Object)
 _UNKNOWN = Operator()
 _LLM = Operator(returns="text")
 
 
 def operator_module(fork: Fork, template: Template | None, *, indexes_replies: bool) -> Object:
     """`indexes_replies` says how the workflow treats replies, which decides those of an unknown form."""
-    known = fork.operators if template is None else template.operators
-
-    def constructor(name: str, operator: Operator) -> Function:
-        return Function(name, lambda path, *given: _build(path, name, operator, indexes_replies, *given))
 
     def missing(path: Path, name: str) -> Function:
         if template is None:
-            return constructor(name, _UNKNOWN)
+            return _constructor(name, _UNKNOWN, indexes_replies)
         if template.open or name in template.names:
-            return constructor(name, guessed(fork.operators.get(name, _UNKNOWN)))
+            return _constructor(name, guessed(fork.operators.get(name, _UNKNOWN)), indexes_replies)
         message = f"the template (template/operator.py) neither defines nor imports {name}"
         raise Crash("AttributeError", message, "undefined-operator")
 
-    names = {name: constructor(name, operator) for name, operator in known.items()}
-    for name in template.names.intersection(fork.operators) if template else ():
-        names[name] = constructor(name, guessed(fork.operators[name]))
-    return Object("operator", names, missing=missing)
+    return Object("operator", dict(_constructors(fork, template, indexes_replies)), missing=missing)
+
+
+@lru_cache(maxsize=32)
+def _constructors(fork: Fork, template: Template | None, indexes_replies: bool) -> dict[str, Function]:
+    known = fork.operators
+    if template is not None:
+        imported = {name: guessed(operator) for name, operator in known.items() if name in template.names}
+        known = {**template.operators, **imported}
+    return {name: _constructor(name, operator, indexes_replies) for name, operator in known.items()}
+
+
+def _constructor(name: str, operator: Operator, indexes_replies: bool) -> Function:
+    if operator.returns == "any" and indexes_replies:
+        operator = operator._replace(returns="open dict")
+    usual = _invoker(name, operator, {})
+
+    def build(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
+        # Unless the definition was read, a fork may have another name for the LLM.
+        if operator.source == "read" or not (arguments or keywords):
+            _bind(path, name, operator.build, arguments, keywords)
+        # ScoreFlow hands over the problem here.
+        tasks = [value for value in (*arguments, *keywords.values()) if type(value) is Text and value.sources]
+        invoke = _invoker(name, operator, {"<problem>": tasks[0]}) if tasks else usual
+        return Object(name, {"__call__": invoke, "async_execute": invoke})
+
+    return Function(name, build)
 
 
 def _bind(
@@ -56,6 +78,8 @@ def _bind(
     if parameters is None or path.spread is not None:
         return {**{str(position): value for position, value in enumerate(arguments)}, **keywords}
     names, required, rest, required_keywords = parameters
+    if not (rest or required_keywords):
+        return bind_arguments(name, names, required, arguments, keywords)
     others: dict[str, Any] = {}
     if "*" in rest:
         others = {str(position): value for position, value in enumerate(arguments[len(names) :])}
@@ -87,17 +111,7 @@ def _bind_call(
         return given
 
 
-def _build(
-    path: Path, name: str, operator: Operator, indexes_replies: bool, arguments: Arguments, keywords: Keywords
-) -> Object:
-    if operator.source != "read" and keywords:  # a fork may have another name for the LLM
-        operator = operator._replace(build=None)
-    settings = _bind(path, name, operator.build, arguments, keywords)
-    # ScoreFlow hands over the problem here.
-    held = {f"<{key}>": value for key, value in settings.items() if type(value) is Text and value.sources}
-    if operator.returns == "any":
-        operator = operator._replace(returns="open dict" if indexes_replies else "any")
-
+def _invoker(name: str, operator: Operator, held: dict[str, Any]) -> Function:
     def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
         given = _bind_call(path, name, operator, arguments, keywords) | held
         site, line = path.site, path.line
@@ -108,24 +122,28 @@ def _build(
 
         return Pending(work) if operator.awaited else work()
 
-    return Object(name, dict.fromkeys(("__call__", "async_execute"), Function(name, invoke)))
+    return Function(name, invoke)
 
 
 def _operate(path: Path, name: str, operator: Operator, given: dict[str, Any]) -> Any:
     for parameter in ("input", "instruction") if operator.joins else ():
-        if not isinstance(value := given.get(parameter, ""), str | Unknown | Object):
+        if not isinstance(value := given.get(parameter, ""), _JOINABLE):
             message = (
                 f"{name} joins its instruction and input as strings, but {parameter} is {describe(value)}"
             )
             raise Crash("TypeError", message, "wrong-type")
-    ordered = sorted(given, key=lambda parameter: parameter not in ("instruction", "prompt"))
-    texts = [to_text(path, given[parameter]) for parameter in ordered if parameter not in _NOT_WORDING]
-    prompt = concatenate(path, [part for text in texts for part in ("\n", text)][1:])
+    parts: list[str | Text] = []
+    for parameter, value in given.items():
+        if parameter in _INSTRUCTIONS:
+            parts[:0] = ("\n", to_text(path, value))
+        elif parameter not in _NOT_WORDING:
+            parts += ("\n", to_text(path, value))
+    prompt = concatenate(path, parts[1:])
     index = path.record(
         Call(
             SAME_AS.get(name, name),
-            wording(path, prompt),
-            role=wording(path, given.get("role", "")),
+            prompt if isinstance(prompt, str) else prompt.template,
+            role=wording(path, given["role"]) if "role" in given else "",
             fields=operator.known_as or operator.keys,
             inputs=sources_of(path, prompt),
             tools=operator.tools,
@@ -148,7 +166,8 @@ def _operate(path: Path, name: str, operator: Operator, given: dict[str, Any]) -
     # What is done with a reply of an unknown form cannot be called a certain failure.
     path.guessed |= operator.returns == "open dict" and operator.source == "guessed"
     reply = Defaults(output)
-    reply.update({key: output(key) for key in operator.keys})
+    for key in operator.keys:
+        reply[key] = output(key)
     return reply
 
 

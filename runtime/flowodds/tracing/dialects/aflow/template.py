@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -18,7 +19,8 @@ _MAX_HOPS = 8
 _MAX_CLASSES = 200
 
 
-class Template(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Template:
     """`names` is all else that it defines or imports. An `open` one may have names that cannot be seen."""
 
     operators: Mapping[str, Operator]
