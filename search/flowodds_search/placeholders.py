@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from flowodds import Task
 from flowodds.errors import InputError
 from flowodds.readers.task_files import TEXT_FIELDS
-from flowodds_search.graders import REFERENCE_FIELDS
+from flowodds_search.graders import is_hidden_field
 from flowodds_search.statement import folded, option_letter, options, statement, with_tests
 
 _BRACES = re.compile(
@@ -74,7 +74,7 @@ def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
 
 
 def _is_for_grading(key: str) -> bool:
-    return bool(_GRADING_WORDS.fullmatch(key)) or key in map(folded, REFERENCE_FIELDS)
+    return bool(_GRADING_WORDS.fullmatch(key)) or is_hidden_field(key)
 
 
 def _task_text(text: str, data: Mapping[str, Any], used: set[str]) -> str:

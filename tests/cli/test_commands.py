@@ -17,6 +17,7 @@ def test_help_lists_every_command_without_importing_heavy_libraries():
     assert result.returncode == 0, result.stderr
     listed = {line.split()[0] for line in result.stdout.partition("Commands:\n")[2].splitlines()}
     assert {"score", "check", "import", "replay", "train", "evaluate", "export", "search"} <= listed
+    assert {"race", "compare", "report", "doctor"} <= listed
 
 
 def test_a_command_whose_extra_is_missing_says_how_to_get_it(monkeypatch):

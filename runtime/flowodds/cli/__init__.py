@@ -15,11 +15,15 @@ from flowodds.escaping import terminal_text
 
 _ENTRY_POINT_GROUP = "flowodds.commands"
 _BUILT_IN = {
+    "race": "flowodds.cli.race:race",
+    "compare": "flowodds.cli.compare:compare",
     "score": "flowodds.cli.score:score",
     "check": "flowodds.cli.check:check",
     "import": "flowodds.cli.import_:import_",
     "adapt": "flowodds.cli.adapt:adapt",
     "replay": "flowodds.cli.replay:replay",
+    "report": "flowodds.cli.report:report",
+    "doctor": "flowodds.cli.doctor:doctor",
 }
 _EXTRA_BY_PACKAGE = {"flowodds_training": "train", "flowodds_search": "search"}
 _EXIT_BROKEN_PIPE = 141
@@ -31,7 +35,7 @@ def _plugins() -> dict[str, str]:
     return {entry.name: entry.value for entry in entry_points(group=_ENTRY_POINT_GROUP)}
 
 
-def _unavailable(name: str, target: str, error: ImportError) -> click.Command:
+def _unavailable(name: str, target: str, error: Exception) -> click.Command:
     """Stands in for a command that cannot be imported, so that --help still lists the others."""
     extra = _EXTRA_BY_PACKAGE.get(target.partition(".")[0])
     cause: FlowoddsError
@@ -43,6 +47,8 @@ def _unavailable(name: str, target: str, error: ImportError) -> click.Command:
         cause = FlowoddsError(f"flowodds {name} cannot be loaded: {error}")
 
     def fail(arguments: tuple[str, ...]) -> None:
+        if name == "compare":  # Its status 1 would say that the change is worse.
+            raise click.UsageError(terminal_text(cause))
         raise cause
 
     return click.Command(
@@ -66,7 +72,7 @@ class _Commands(click.Group):
         module, _, attribute = target.partition(":")
         try:
             return getattr(importlib.import_module(module), attribute)
-        except ImportError as error:
+        except Exception as error:
             return _unavailable(cmd_name, target, error)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -76,11 +82,10 @@ class _Commands(click.Group):
             # The reader, such as `head`, has all it wants. Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_EXIT_BROKEN_PIPE)
-        except FlowoddsError as error:
-            raise click.ClickException(terminal_text(error)) from error
-        except OSError as error:
-            message = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
-            raise click.ClickException(terminal_text(message)) from error
+        except (FlowoddsError, OSError) as error:
+            from flowodds.cli.messages import error_text
+
+            raise click.ClickException(error_text(error)) from error
 
 
 def _show_warning(message: Warning | str, *place: Any, **destination: Any) -> None:

@@ -7,14 +7,17 @@ import sys
 from tqdm import tqdm
 
 from flowodds.errors import InputError
-from flowodds.escaping import terminal_text
+from flowodds.escaping import counted, terminal_text
+
+__all__ = ["ReadingLog", "counted", "error_text", "progress_bar", "say"]
 
 _MAX_LISTED = 20
 
 
-def counted(count: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
-    return f"{count:,} {noun if count == 1 else plural}"
+def error_text(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return terminal_text(f"{error.filename}: {error.strerror}")
+    return terminal_text(error) or type(error).__name__
 
 
 def say(message: object) -> None:

@@ -1,0 +1,1 @@
+"""What `flowodds race` and `flowodds compare` do: from files to a folder of results."""

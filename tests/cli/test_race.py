@@ -1,0 +1,237 @@
+"""`flowodds race` and `flowodds compare` with the user's own function."""
+
+import json
+import sys
+
+import pytest
+
+from cli.commands import invoke, run
+from flowodds.storage.results import read_evaluations, read_result
+
+QUALITY = {"good": 0.9, "fair": 0.5, "poor": 0.1}
+FUNCTION = """
+import pathlib, zlib
+from flowodds import Outcome
+
+def evaluate(workflow, task):
+    with pathlib.Path(__file__).with_name("calls").open("a") as file:
+        file.write(f"{workflow.id} {task.id}\\n")
+    print("chatter")
+    quality = float(workflow.nodes[0].prompt.split()[-1])
+    score = float(zlib.crc32(task.text.encode()) % 100 < 100 * quality)
+    return {"score": score, "cost": quality, "answer": f"{workflow.id} on {task.id}"}
+
+async def later(workflow, task):
+    return Outcome(evaluate(workflow, task)["score"])
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "prompts").mkdir()
+    for name, quality in QUALITY.items():
+        (tmp_path / f"prompts/{name}.txt").write_text(f"Answer with quality {quality}\n")
+    (tmp_path / "tasks.csv").write_text(
+        "question,answer\n" + "".join(f"Double {n}.,{2 * n}\n" for n in range(60))
+    )
+    (tmp_path / "mine.py").write_text(FUNCTION)
+    return tmp_path
+
+
+def arguments(*more, out="out", function="mine.py:evaluate", budget=40):
+    return (
+        "--tasks",
+        "tasks.csv",
+        "--evaluate",
+        function,
+        "--budget",
+        budget,
+        "--out",
+        out,
+        "--no-scorer",
+        *more,
+    )
+
+
+def race(*more, **options):
+    return invoke("race", "prompts", *arguments("--format", "json", *more, **options))
+
+
+def compare(candidate, baseline, *more, budget=300, **options):
+    files = f"prompts/{candidate}.txt", f"prompts/{baseline}.txt"
+    return invoke("compare", *files, *arguments(*more, budget=budget, **options))
+
+
+def calls(project):
+    return (project / "calls").read_text().splitlines() if (project / "calls").exists() else []
+
+
+def add_code(project, code):
+    (project / "mine.py").write_text(FUNCTION + code)
+
+
+def test_one_command_ends_in_a_winner_and_a_report(project):
+    done = invoke("race", "prompts", *arguments()[:-1])
+    assert done.exit_code == 0, done.stderr
+    assert "Winner: good" in done.stdout and "chatter" not in done.stdout
+    assert "Spent 40 evaluations" in done.stdout and "22% of a full pass of 180" in done.stdout
+    assert "good" in (project / "out/report.html").read_text()
+    evaluations, names = read_evaluations("out"), [one["id"] for one in read_result("out")["candidates"]]
+    assert [f"{names[one.candidate]} {one.task}" for one in evaluations] == calls(project)
+    assert all(one.answer == f"{names[one.candidate]} on {one.task}" for one in evaluations)
+
+
+@pytest.mark.parametrize("function", ["mine.py:evaluate", "mine.py:later"])
+def test_json_is_the_stored_result(project, function):
+    result = json.loads(race("--workers", 3, function=function).stdout)
+    assert result == read_result("out")
+    assert (result["winner"], result["spent"]["evaluations"], len(calls(project))) == ("good", 40, 40)
+    winner = result["candidates"][result["best"]]
+    assert winner["low"] <= winner["mean"] <= winner["high"] and winner["seconds"] > 0
+
+
+def test_a_prediction_is_not_shown_as_a_score():
+    lines = invoke("race", "prompts", *arguments(budget=1)[:-1]).stdout.splitlines()
+    assert sum("not run; predicted" in line and " to " not in line for line in lines) == 2
+
+
+def test_the_cheapest_of_equals_wins(project):
+    add_code(project, "def tie(w, t): return Outcome(float(w.id != 'poor'), cost=evaluate(w, t)['cost'])")
+    result = json.loads(race("--prefer", "cheapest", function="mine.py:tie", budget=150).stdout)
+    assert result["winner"] == "fair"
+    assert [result["candidates"][index]["id"] for index in result["frontier"]][:2] == ["poor", "fair"]
+
+
+def test_resuming_pays_for_nothing_twice(project):
+    first = race().stdout
+    add_code(project, "# A comment changes no score.")
+    assert (race().stdout, len(calls(project))) == (first, 40)
+    assert json.loads(race(budget=50).stdout)["spent"]["evaluations"] == len(calls(project)) == 50
+
+
+def test_a_changed_prompt_is_measured_afresh(project):
+    race()
+    (project / "prompts/good.txt").write_text("Now of quality 0")
+    result = json.loads(race(budget=80).stdout)
+    assert (result["winner"], result["candidates"][1]["measured_mean"]) == ("fair", 0)
+
+
+def test_a_changed_function_or_helper_is_measured_afresh(project):
+    add_code(project, "import my_rule\ndef ruled(w, t): return my_rule.rule(evaluate(w, t)['score'])")
+    for rule, winner, paid in (("score", "good", 40), ("1 - score", "poor", 80), ("score", "good", 80)):
+        sys.modules.pop("my_rule", None)
+        (project / "my_rule.py").write_text(f"def rule(score): return {rule}")
+        assert json.loads(race(function="mine.py:ruled").stdout)["winner"] == winner
+        assert len(calls(project)) == paid
+
+
+def test_ctrl_c_leaves_a_result_to_resume(project):
+    add_code(
+        project,
+        "def stopping(w, t):\n"
+        "    if pathlib.Path('stop').exists() and len(open('calls').readlines()) == 9: raise KeyboardInterrupt\n"
+        "    return evaluate(w, t)",
+    )
+    (project / "stop").touch()
+    (project / "calls").touch()
+    assert race(function="mine.py:stopping").exit_code == 130
+    assert (read_result("out")["reason"], len(read_evaluations("out"))) == ("interrupted", 9)
+    (project / "stop").unlink()
+    assert race(function="mine.py:stopping").exit_code == 0
+    assert len(calls(project)) == 40
+
+
+@pytest.mark.parametrize("known", ["out", "out/journal.jsonl"])
+def test_known_outcomes_are_free(project, known):
+    race()
+    result = json.loads(race("--known", known, out="next", budget=5).stdout)
+    assert (result["known"], len(calls(project))) == (40, 45)
+    assert sum(one["measurements"] for one in result["candidates"]) == 45
+
+
+def test_outcomes_of_another_function_are_not_known():
+    race(function="mine.py:later")
+    assert json.loads(race("--known", "out", out="next").stdout)["known"] == 0
+
+
+def test_source_that_cannot_be_read_is_raced(project):
+    (project / "agents").mkdir()
+    for name in ("one", "two"):
+        (project / f"agents/{name}.py").write_text(
+            f"import our_framework\nagent = our_framework.build({name!r})"
+        )
+    add_code(project, "def by_code(w, t): return float('two' in w.code)")
+    done = invoke("race", "agents", *arguments(function="mine.py:by_code")[:-1])
+    assert "Winner: two" in done.stdout, done.output
+
+
+def test_a_dry_run_calls_and_writes_nothing(project):
+    result = json.loads(race("--dry-run").stdout)
+    assert (result["planned"]["evaluations"], result["full_pass"]["evaluations"]) == (40, 180)
+    assert not calls(project) and not (project / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "options", "message"),
+    [
+        ("unused", "", {"function": "mine.py:evalute"}, "no function 'evalute' (found: evaluate, later)"),
+        ("unused", "", {"function": "gone.py:evaluate"}, "gone.py: there is no such file"),
+        ("unused", "", {"function": "mine.py"}, "FILE.py:FUNCTION"),
+        ("mine.py", "\nimport not_installed", {}, "mine.py, line 2: cannot be loaded: ModuleNotFoundError"),
+        ("mine.py", "raise SystemExit(0)", {}, "cannot be loaded"),
+        ("mine.py", "def evaluate(task): ...", {}, "must take (workflow, task)"),
+        ("tasks.csv", "question,answer\n", {}, "tasks.csv"),
+        ("prompts/good.txt", " ", {}, "good.txt: the file is empty"),
+        ("summary.md", "My notes", {"out": "."}, "would overwrite its summary.md"),
+    ],
+)
+def test_bad_input_spends_nothing(project, file, content, options, message):
+    (project / file).write_text(content)
+    for done, status in ((race(**options), 1), (compare("good", "fair", **options), 2)):
+        assert (done.exit_code, done.stdout) == (status, "")
+        assert message in done.stderr and "Traceback" not in done.stderr
+    assert not calls(project) and not (project / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("candidate", "budget", "status", "words"),
+    [("good", 300, 0, "Pass"), ("poor", 300, 1, "Fail"), ("good", 8, 3, "evaluations would")],
+)
+def test_the_exit_status_is_the_verdict(project, candidate, budget, status, words):
+    done = compare(candidate, "fair", budget=budget)
+    assert (done.exit_code, words in done.stdout) == (status, True), done.output
+    assert words in (project / "out/summary.md").read_text()
+    assert read_result("out")["spent"]["evaluations"] == len(calls(project)) < 150
+    assert (project / "out/report.html").exists()
+
+
+def test_the_baselines_outcomes_are_reused(project):
+    compare("good", "fair", "--margin", 0)
+    paid = set(calls(project))
+    (project / "calls").unlink()
+    assert compare("poor", "fair", "--known", "out", out="next").exit_code == 1
+    assert not paid & set(calls(project)) and read_result("next")["known"] > 0
+
+
+@pytest.mark.parametrize("body", ["raise SystemExit(0)", "return 'yes'", "raise KeyboardInterrupt"])
+def test_a_function_that_never_scores_is_an_error_and_no_verdict(project, body):
+    add_code(project, f"def faulty(w, t): {body}")
+    assert compare("good", "fair", function="mine.py:faulty").exit_code == 2
+
+
+def test_an_unexpected_exception_is_no_verdict(monkeypatch):
+    monkeypatch.setattr("flowodds.cli.compare.run_comparison", lambda *_, **__: 1 / 0)
+    done = compare("good", "fair")
+    assert (done.exit_code, "ZeroDivisionError" in done.stderr) == (2, True)
+
+
+def test_a_broken_install_is_no_verdict(project):
+    (project / "tqdm.py").write_text("raise AttributeError('broken')")
+    assert run("compare", "a", "b", *arguments(), cwd=project).returncode == 2
+
+
+def test_names_stay_text_in_markdown(project):
+    (project / "prompts/good.txt").rename(project / "prompts/@all|`<b>.txt")
+    assert "Candidate `` @all\\|`<b> `` |" in compare("@all|`<b>", "fair", "--format", "markdown").stdout
