@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flowodds import Outcome, Race, Workflow, race
+from flowodds import Outcome, Race, Scorer, Workflow, race
 from flowodds.errors import InputError
 from flowodds.racing import Prior
 from flowodds.racing.expenses import Expenses, list_prices
@@ -66,3 +66,10 @@ def test_measured_costs_replace_guesses_and_set_their_unit():
 def test_a_preference_that_cannot_be_met_is_refused(options):
     with pytest.raises(InputError, match="prefer"):
         Race(range(3), range(3), budget=1, **options)
+
+
+def test_prices_in_a_race_come_from_the_scorers_own_table():
+    field = [solver(name) for name in ("gpt-4o-mini", "gpt-4o")]
+    scorer = Scorer.load(llms={"gpt-4o": {"usd_in": 0.001, "usd_out": 0.001}})
+    result = race(field, ["Why?"], lambda *_: 1, budget=4, prefer="cheapest", tolerance=0.9, scorer=scorer)
+    assert result.best == 1

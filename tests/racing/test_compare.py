@@ -4,13 +4,14 @@ import random
 import numpy as np
 import pytest
 
-from flowodds import Outcome, Task, Workflow, compare
+from flowodds import Outcome, Task, compare
 from flowodds.dataset import Dataset, Run
 from flowodds.dataset import Outcome as Row
 from flowodds.errors import InputError
 from flowodds.racing import Comparison, OutageError
 from flowodds.racing.betting import Wager
 from flowodds.racing.known import match_known
+from flowodds.readers.prompting import prompt_workflow
 from flowodds.testing import assert_no_regression
 
 TASKS = list(range(200))
@@ -193,18 +194,18 @@ def test_bad_options_are_refused_before_any_call(options):
         compare("new", "old", TASKS, pytest.fail, budget=10, **options)
 
 
-def test_known_outcomes_match_by_what_is_sent_to_which_llm():
-    def prompt(text, node, **fields):
-        return Workflow.from_dict({"nodes": [{"id": node, "prompt": text}], **fields})
-
+def test_known_outcomes_match_by_content_whoever_serves_the_llm():
     dataset = Dataset(
-        {"a": prompt("Be brief.\n", "step"), "b": prompt("Be brief.", "step", model="large")},
-        {"q": Task("Why?", id="q")},
+        {"a": prompt_workflow("Be brief.\n"), "b": prompt_workflow("Be brief.", model="large")},
+        {"q": Task("Why?\nA. So\nB. No", id="q", data={"question": "Why?"})},
         [Row("a", "q", 1, 0.25, "r"), Row("b", "q", 0, None, "r")],
         {"r": Run("r", "r", model="small")},
     )
-    candidates = [prompt("Be kind.", "answer", model="small"), prompt("Be brief.", "answer", model="small")]
-    assert match_known(dataset, candidates, [Task("How?"), Task("Why?", id=7)]) == [(1, 1, Outcome(1, 0.25))]
+    kind, brief = (prompt_workflow(text, model="host/small") for text in ("Be kind.", "Be brief."))
+    tasks = [Task("How?"), Task("Why?", id=7)]
+    assert match_known(dataset, [kind, brief], tasks) == [(1, 1, Outcome(1, 0.25))]
+    assert not match_known(dataset, [brief, prompt_workflow("Be brief.", model="other/small")], tasks)
+    assert not match_known(dataset, [brief], [Task("Why?", id=7), Task("Why?", id=8)])
 
 
 def test_the_test_helper_fails_on_all_but_a_pass():

@@ -10,8 +10,9 @@ from flowodds.dataset import Dataset
 from flowodds.errors import InputError
 from flowodds.outcome import Outcome
 from flowodds.racing.reading import read
+from flowodds.readers.prompting import match_key, plain_spelling
 from flowodds.storage.identity import identify
-from flowodds.task import Task
+from flowodds.task import Task, as_task
 from flowodds.workflow import Workflow
 
 Known = Dataset | Iterable[tuple[Any, Any, float | Outcome]]
@@ -22,31 +23,33 @@ def match_known(
 ) -> list[tuple[int, int, Outcome]]:
     """(candidate index, task index, outcome) for those that match by content. Each is used once.
 
-    A workflow goes by what it sends to which LLM, and a task by its text, since other tools name things
-    their own way. Tasks that share a text are told apart by their ids, or not matched.
+    A workflow goes by its content and LLM, and a task by its text, since other tools name things their own
+    way. Where several fit, the exact LLM name or the task's id decides, or nothing is matched.
     """
-    keys: dict[tuple[int, str | None], tuple[Any, Hashable]] = {}
+    rows, columns = _Index(candidates, model), _Index(tasks, None)
+    found = (
+        (rows.find(candidate, llm or model), columns.find(task, None), outcome)
+        for candidate, llm, task, outcome in _listed(known)
+    )
+    return [
+        (row, column, outcome) for row, column, outcome in found if row is not None and column is not None
+    ]
 
-    def key(item: Any, llm: str | None) -> Hashable:
-        # The item is kept, so that no other takes its id().
-        if (id(item), llm) not in keys:
-            keys[id(item), llm] = item, _content(item, llm)
-        return keys[id(item), llm][1]
 
-    rows = {key(candidate, model): row for row, candidate in reversed(list(enumerate(candidates)))}
-    columns: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for column, task in enumerate(tasks):
-        columns[key(task, None)].append(column)
-    matches = []
-    for candidate, llm, task, outcome in _listed(known):
-        if (row := rows.get(key(candidate, llm or model))) is None:
-            continue
-        places = columns.get(key(task, None), [])
-        if len(places) > 1:
-            places = [place for place in places if tasks[place] is task or _same_id(tasks[place], task)]
-        if places:
-            matches.append((row, places[0], outcome))
-    return matches
+class _Index:
+    def __init__(self, items: Sequence[Any], model: str | None) -> None:
+        self._places: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for place, item in enumerate(items):
+            for key in dict.fromkeys(_keys(item, model)):
+                self._places[key].append(place)
+        # Each item is kept, so that no other takes its id().
+        self._found: dict[tuple[int, str | None], tuple[Any, int | None]] = {}
+
+    def find(self, item: Any, llm: str | None) -> int | None:
+        if (id(item), llm) not in self._found:
+            fitting = (self._places.get(key, ()) for key in _keys(item, llm))
+            self._found[id(item), llm] = item, next((one[0] for one in fitting if len(one) == 1), None)
+        return self._found[id(item), llm][1]
 
 
 def _listed(known: Known) -> Iterator[tuple[Any, str | None, Any, Outcome]]:
@@ -79,22 +82,15 @@ def _seconds(extra: Mapping[str, str] | None) -> float | None:
         return None
 
 
-def _content(item: Any, llm: str | None) -> Hashable:
+def _keys(item: Any, llm: str | None) -> list[Hashable]:
+    """What it may be recognised by, the strictest first."""
     if isinstance(item, Task | str):
-        text = item if isinstance(item, str) else item.text
-        return ("text", text.strip()) if text.strip() else ("id", getattr(item, "id", ""))
-    if not isinstance(item, Workflow) or "fingerprint" in item.extra:
-        return identify(item) or id(item), llm
-    llm = item.model or llm
-    if item.code is not None:
-        return item.code, item.prompts, llm
-    places = {node.id: place for place, node in enumerate(item.nodes)}
-    steps = [
-        {**node.to_dict(), "id": None, "prompt": node.prompt.strip(), "model": node.model or llm}
-        for node in item.nodes
-    ]
-    return identify(steps), frozenset((places[source], places[target]) for source, target in item.edges)
-
-
-def _same_id(task: Any, other: Any) -> bool:
-    return isinstance(task, Task) and isinstance(other, Task) and task.id == other.id
+        task = as_task(item)
+        # A log shows a question with its options, and keeps the bare one beside it.
+        question = task.data.get("question") if isinstance(task.data, Mapping) else None
+        texts = [plain_spelling(text).strip() for text in (task.text, question) if isinstance(text, str)]
+        return [(task.id, text) for text in texts] + [text for text in texts if text]
+    if isinstance(item, Workflow) and "fingerprint" not in item.extra:
+        content = match_key(item, llm)
+        return [(content, item.model or llm), content]
+    return [(identify(item) or id(item), llm)]
