@@ -1,4 +1,7 @@
-"""DSPy: a live module, whose `forward` is walked with stand-ins for its attributes. It is never called."""
+"""DSPy: a live module, whose `forward` is walked with stand-ins for its attributes. It is never called.
+
+It is not among `DIALECTS`, which read source: the converter brings it the objects.
+"""
 
 from __future__ import annotations
 
