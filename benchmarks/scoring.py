@@ -149,9 +149,8 @@ def main() -> None:
             time_streaming(sources, tasks, options.device, workers) for workers in (1, options.workers)
         )
         outcome = "the same scores" if scores == expected else "OTHER SCORES"
-        print(
-            f"{options.workers} workers:        {together:8.2f} s, {alone / together:.2f} times the rate of one, {outcome}"
-        )
+        gain = f"{alone / together:.2f} times the rate of one"
+        print(f"{options.workers} workers:        {together:8.2f} s, {gain}, {outcome}")
 
     if options.paper_sample:
         sample = sources[: options.paper_sample]
