@@ -25,6 +25,8 @@ def read_contest(folder: Path) -> tuple[dict[str, Any], Contest]:
         figures = {"index": index, "predicted": None, "status": "racing", **record}
         if "mean" not in record:
             figures |= _plain_estimate([run for run in evaluations if run.candidate == index])
+        elif record["mean"] is None:  # neither run nor predicted, so the page shows no figure for it
+            figures |= {"mean": 0.0, "low": 0.0, "high": 1.0, "predicted": None}
         estimate = Estimate(**{f.name: figures[f.name] for f in fields(Estimate) if f.name in figures})
         workflow = Workflow.from_dict(record["workflow"]) if record.get("workflow") else None
         contenders.append(Contender(record["id"], record["name"], record["llm"], workflow, estimate))
