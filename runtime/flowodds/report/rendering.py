@@ -59,6 +59,8 @@ def amount(value: float | None, unit: str | None = None) -> str:
     """About three digits and no exponent, since a task may cost a millionth of a dollar."""
     if value is None:
         return "\N{EN DASH}"
+    if unit == "s" and value < 1:
+        return f"{1000 * value:.0f} ms" if value >= 0.001 else "< 1 ms"
     decimals = max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0
     whole, _, fraction = f"{value:,.{decimals}f}".partition(".")
     fraction = fraction.rstrip("0")

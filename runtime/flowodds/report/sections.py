@@ -22,6 +22,8 @@ _TASKS_SHOWN = 30
 _KINDS = ("llm", "prompt", "workflow", "step", "sentence")
 # Scores closer than this are the same for a reader.
 _LEAST_GAP = 0.005
+# Anything quicker called no LLM, and its timing is noise.
+_LEAST_LATENCY = 0.001
 
 
 class Tradeoff(NamedTuple):
@@ -81,9 +83,9 @@ def standings_scale(contenders: Sequence[Contender]) -> Scale:
 
 def tradeoff(contest: Contest) -> Tradeoff | None:
     """Only the measured take part: a prediction must not push a measurement off the frontier."""
-    for of, unit in (("cost", contest.cost_unit), ("seconds", "s")):
+    for of, unit, least in (("cost", contest.cost_unit, 0), ("seconds", "s", _LEAST_LATENCY)):
         priced = [replace(one.estimate, cost=getattr(one.estimate, of)) for one in contest.measured]
-        if not any(estimate.cost for estimate in priced) or not (best := frontier(priced)):
+        if not any((estimate.cost or 0) > least for estimate in priced) or not (best := frontier(priced)):
             continue
         points = {
             estimate.index: Point(
