@@ -189,7 +189,7 @@ def test_a_useless_optimizer_exits_1(cli, server, tmp_path):
 
 
 def test_a_judge_grades_a_search_on_its_own_model(cli, server, tmp_path):
-    verdict = json.dumps({"reason": "Fine.", "score": 1})
+    verdict = json.dumps({"reason": "Fine.", "score": 10, "out_of": 10})
     server.script = lambda messages: verdict if "Rubric:" in messages[0]["content"] else scripted(messages)
     rubric = written(tmp_path, "rubric.md", "Be lenient.")
     assert search(cli, "raas", tmp_path, "--rubric", rubric, "--judge-llm", "strict").exit_code == 0
