@@ -7,18 +7,18 @@ the incumbent's records. Each run is scored by the model that was trained withou
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from curves import PUBLISHED, SCORER, UNINFORMED, kept, parser, report
+from curves import PUBLISHED, SCORER, UNINFORMED, kept, report
+from pools import REPORTED, held_out_scorer, load_runs, replay_parser
 from uninformed import UninformedScorer
 
-import flowodds
 from flowodds.racing import Prior
-from flowodds.racing.replay.recorded import RecordedRun, recorded_runs
-from flowodds.readers import load_dataset
+from flowodds.racing.prior import describe_parts
+from flowodds.racing.replay.recorded import RecordedRun
 from flowodds_search.adaptflow import Settings
 from flowodds_search.loop.contest import FullEvaluation, RacedEvaluation
 
@@ -31,8 +31,10 @@ BATCH = 8
 class Replay:
     def __init__(self, recorded: RecordedRun, seed: int) -> None:
         self.recorded, self.seed, self.calls = recorded, seed, 0.0
-        self._rng = np.random.default_rng(seed)
-        self._order = self._rng.permutation(len(recorded.workflows)).tolist()
+        rng = np.random.default_rng(seed)
+        self._order = rng.permutation(len(recorded.workflows)).tolist()
+        # No pair runs twice, so every arm can meet the same luck.
+        self._scores = recorded.draw(*np.indices(recorded.counts.shape), rng)
         self._calls_per_run = np.array([np.mean(workflow.llm_calls) for workflow in recorded.workflows])
         self._tasks = list(range(len(recorded.tasks)))
         self.full_calls = len(self._tasks) * self._calls_per_run.sum() + len(self._order)
@@ -40,9 +42,7 @@ class Replay:
     def measure(self, cells: list[tuple[int, Any, int]]) -> list[float | None]:
         candidates, tasks, _ = np.array(cells).T
         self.calls += self._calls_per_run[candidates].sum()
-        return [
-            None if np.isnan(score) else score for score in self.recorded.draw(candidates, tasks, self._rng)
-        ]
+        return [None if np.isnan(score) else score for score in self._scores[candidates, tasks]]
 
     def published(self) -> Iterator[int | None]:
         contest = FullEvaluation(self._tasks, self.measure)
@@ -56,7 +56,8 @@ class Replay:
         """Once the run has no candidates left, steps still pay for their drafts, and race those there are."""
 
         def prior(rows: Sequence[int], tasks: object) -> Prior:
-            return Prior(prediction.odds[rows], prediction.uncertainty[rows], prediction.embeddings[rows])
+            predicted = (prediction.odds, prediction.uncertainty, prediction.embeddings)
+            return Prior(*(field[rows] for field in predicted), parts=_parts(self.recorded)[rows])
 
         contest = RacedEvaluation(self._tasks, self.measure, prior, seed=self.seed, batch=BATCH)
         queue, exhausted = list(self._order), False
@@ -78,6 +79,12 @@ class Replay:
         return self.recorded.truth[np.array(picks)[positions]]
 
 
+@functools.cache
+def _parts(recorded: RecordedRun) -> Any:
+    """These are the learner's and not the model's, so both raced arms have them, as in a real search."""
+    return describe_parts(recorded.workflows, recorded.run.model)
+
+
 def _winner(contest: FullEvaluation | RacedEvaluation) -> int | None:
     return None if (best := contest.best()) is None else contest.candidates[best]
 
@@ -92,15 +99,11 @@ def qualities(recorded: RecordedRun, seeds: range, predict: Callable[[int], Any]
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("corpus", type=Path, help="the imported corpus, with its runs' folds")
-    arguments.add_argument("models", type=Path, help="a folder of held-out models, fold-0 to fold-4")
-    options = arguments.parse_args()
-    usable, _ = recorded_runs(load_dataset(options.corpus), min_candidates=9)
-    runs = [recorded for recorded in usable if recorded.run.source == "aflow"]
+    options = replay_parser(__doc__).parse_args()
+    runs = load_runs(options.corpus, ["aflow"])
 
     def scored(recorded: RecordedRun) -> Callable[[int], Any]:
-        scorer = flowodds.Scorer.load(options.models / f"fold-{recorded.run.fold}")
+        scorer = held_out_scorer(options.models, recorded)
         prediction = scorer.predict(recorded.workflows, recorded.tasks, model=recorded.run.model)
         return lambda seed: prediction
 
@@ -115,7 +118,7 @@ def main() -> None:
 
     published, control = arm("published", lambda recorded: None), arm("uninformed", uninformed)
     results = {PUBLISHED: published, SCORER: arm("scorer", scored), UNINFORMED: control}
-    for label, folds, plot in (("all folds", range(5), options.plot), ("folds 3 and 4", (3, 4), None)):
+    for label, folds in REPORTED.items():
         rows = [row for row, recorded in enumerate(runs) if recorded.run.fold in folds]
         calls = SHARES * np.mean([Replay(runs[row], 0).full_calls for row in rows])
         curves = {
@@ -123,7 +126,7 @@ def main() -> None:
             for name, quality in results.items()
         }
         ends = {name: curve.shape[1] - 1 for name, curve in curves.items()}
-        report(curves, ends, f"AdaptFlow's step, replayed on {len(rows)} AFlow runs ({label})", plot)
+        report(curves, ends, f"AdaptFlow's step, replayed on {len(rows)} AFlow runs ({label})", options.plot)
 
 
 if __name__ == "__main__":

@@ -44,12 +44,9 @@ def main() -> None:
     options = parser(__doc__).parse_args()
     scorer = flowodds.Scorer.load()
 
-    def sweep(name: str, scorer_for: Any, **settings: Any) -> np.ndarray:
+    def sweep(name: str, scorer_for: Any) -> np.ndarray:
         def compute(seeds: range) -> list[Any]:
-            return [
-                [search(seed, scorer_for(seed), iterations=n, **settings) for n in ITERATIONS]
-                for seed in seeds
-            ]
+            return [[search(seed, scorer_for(seed), iterations=n) for n in ITERATIONS] for seed in seeds]
 
         return kept(options, f"agentxray-{name}", compute)
 
@@ -59,7 +56,6 @@ def main() -> None:
         SCORER: sweep("scorer", lambda seed: scorer)[:, :, 0],
         UNINFORMED: sweep("uninformed", lambda seed: UninformedScorer(scorer, seed))[:, :, 0],
         BEST_EXECUTED: published[:, :, 1],
-        "as published, no colouring": sweep("plain", lambda seed: None, colouring=False)[:, :, 0],
     }
     defaults = dict.fromkeys(curves, ITERATIONS.index(20))
     report(curves, defaults, "AgentXRay, simulated executor", options.plot)

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 PUBLISHED, SCORER, UNINFORMED = "as published", "with the scorer", "uninformed scorer"
-TOLERANCE = 0.01
+TOLERANCE, FIFTH = 0.01, 0.2
 # Per arm: [unit, point, (calls, quality)]. A unit is a seed or a run, and is the same in every arm.
 Curves = Mapping[str, np.ndarray]
 
@@ -64,24 +64,30 @@ def report(curves: Curves, default: Mapping[str, int], title: str, plot: Path | 
         for arm, curve in curves.items()
     }
     print(f"\n{title}. Target: {100 * (ends[0, 1] - TOLERANCE):.1f}, a point below the published result.\n")
-    print("| Loop | Calls | Quality | Calls to target | Ratio to published | Share of its full run |")
-    print("|---|---|---|---|---|---|")
+    columns = "Loop | Calls | Quality | Calls to target | Ratio to published | Share of its full run"
+    print(f"| {columns} | Quality on a fifth of its calls, less its final one |")
+    print("|---|---|---|---|---|---|---|")
     for arm, curve in curves.items():
         calls, quality = curve[:, default[arm]].mean(0)
-        ratio, share = _interval(needed[arm] / needed[PUBLISHED]), needed[arm][0] / ends[0, 0]
+        ratio, share = interval(needed[arm] / needed[PUBLISHED]), needed[arm][0] / ends[0, 0]
         # The first point may be past the target already, and then the true figure is lower.
         bound = "at most " if curve[:, 0, 1].mean() >= ends[0, 1] - TOLERANCE else ""
         reached = "never" if np.isinf(needed[arm][0]) else f"{bound}{needed[arm][0]:,.0f}"
-        print(f"| {arm} | {calls:,.0f} | {100 * quality:.1f} | {reached} | {ratio} | {share:.2f} |")
+        early = [
+            np.interp(FIFTH * end[0], *curve[rows].mean(0).T)
+            for rows, end in zip(resamples, ends, strict=True)
+        ]
+        lead = interval(100 * (early - ends[:, 1]))
+        print(f"| {arm} | {calls:,.0f} | {100 * quality:.1f} | {reached} | {ratio} | {share:.2f} | {lead} |")
     gaps = (curves[SCORER] - curves[UNINFORMED])[:, : default[SCORER] + 1, 1].mean(1)[resamples].mean(1)
     with np.errstate(invalid="ignore"):
-        ratio = _interval(np.nan_to_num(needed[SCORER] / needed[UNINFORMED], nan=1, posinf=np.inf))
-    print(f"\nAgainst uninformed: call ratio {ratio}; mean lead {_interval(100 * gaps)} points.")
+        ratio = interval(np.nan_to_num(needed[SCORER] / needed[UNINFORMED], nan=1, posinf=np.inf))
+    print(f"\nAgainst uninformed: call ratio {ratio}; mean lead {interval(100 * gaps)} points.")
     if plot:
         _plot(curves, ends[0, 1] - TOLERANCE, title, plot)
 
 
-def _interval(values: np.ndarray) -> str:
+def interval(values: np.ndarray) -> str:
     low, high = np.quantile(values[1:], [0.05, 0.95], method="nearest")
     return f"{values[0]:.2f} ({low:.2f} to {high:.2f})"
 

@@ -16,17 +16,18 @@ from flowodds_search import LLM, Caps, Price, Session, raas
 from flowodds_search.llm.endpoint import Request
 
 TASKS, UNSEEN, REPEATS = 64, 60, 5
-CAPS = (150, 500, 1500, None)
+# The last is just under a fifth of the published loop's calls.
+CAPS = (150, 500, 1500, 2600)
 CHECKPOINTS = (0, 3, 7, 11, 15)
 
 
-def search(seed: int, embedder: Any, scorer: Any, cap: int | None, **settings: Any) -> Any:
+def search(seed: int, embedder: Any, scorer: Any, cap: int | None) -> Any:
     """The search's result, and a function that gives any policy's accuracy on unseen tasks."""
     world = SimulatedSolver(seed)
     tasks, unseen = world.tasks(TASKS), world.tasks(UNSEEN)
     caps = Caps(cap, prices={"simulated": Price(0.15, 0.6)})
     with Session(LLM("simulated", world), caps=caps, sandbox=SimulatedSandbox(), concurrency=1) as session:
-        chosen = raas.Settings(domain="math", seed=seed, **settings)
+        chosen = raas.Settings(domain="math", seed=seed)
         result = raas.search(session, tasks, scorer=scorer, embedder=embedder, settings=chosen)
 
     def ask(system: str, user: str, temperature: float) -> str:
@@ -50,11 +51,8 @@ def checkpoints(result: Any, quality: Any) -> list[tuple[int, float]]:
 
 
 def capped(seed: int, embedder: Any, scorer: Any) -> list[tuple[int, float]]:
-    """A whole search under each cap, then the checkpoints of the last, which had none."""
     searches = [search(seed, embedder, scorer, cap) for cap in CAPS]
-    return [(result.spent.calls, quality(result.winner)) for result, quality in searches] + checkpoints(
-        *searches[-1]
-    )
+    return [(result.spent.calls, quality(result.winner)) for result, quality in searches]
 
 
 def main() -> None:
@@ -64,20 +62,10 @@ def main() -> None:
     def arm(name: str, run: Any) -> np.ndarray:
         return kept(options, f"raas-{name}", lambda seeds: [run(seed) for seed in seeds])
 
-    def unscored(name: str, **settings: Any) -> np.ndarray:
-        return arm(name, lambda seed: checkpoints(*search(seed, scorer, None, None, **settings)))
-
-    published, pairs = unscored("published"), unscored("pairs", cohort=2)
-    absolute = unscored("absolute", absolute=True, cohort=1)
-    uninformed = arm("uninformed", lambda seed: capped(seed, scorer, UninformedScorer(scorer, seed)))
-    scored = arm("scorer", lambda seed: capped(seed, scorer, scorer))
     curves = {
-        PUBLISHED: published,
-        SCORER: scored[:, : len(CAPS)],
-        UNINFORMED: uninformed[:, : len(CAPS)],
-        "with the scorer, no shortlist": scored[:, len(CAPS) :],
-        "as published, cohorts of 2": pairs,
-        "absolute rewards (MaAS)": absolute,
+        PUBLISHED: arm("published", lambda seed: checkpoints(*search(seed, scorer, None, None))),
+        SCORER: arm("scorer", lambda seed: capped(seed, scorer, scorer)),
+        UNINFORMED: arm("uninformed", lambda seed: capped(seed, scorer, UninformedScorer(scorer, seed))),
     }
     report(
         curves,
