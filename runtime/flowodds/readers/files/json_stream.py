@@ -153,7 +153,9 @@ class _Feed:
 
     def _pieces(self) -> Iterator[bytes]:
         """Each block is searched once, with its escapes masked, however long a string is."""
-        texts, masks, in_string, escape = [], [], False, b""
+        texts: list[bytes] = []
+        masks: list[bytes] = []
+        in_string, escape = False, b""
         while block := self._read(BLOCK).encode():
             text = escape + block
             masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text

@@ -79,7 +79,7 @@ def _task_name(samples: Path) -> str:
 
 def _read_samples(log: logs.Log, header: Mapping[str, Any], wanted: str | None) -> logs.Log:
     config = (header.get("configs") or {}).get(log.benchmark) or {}
-    template = config.get("doc_to_text") if isinstance(config.get("doc_to_text"), str) else ""
+    template = config["doc_to_text"] if isinstance(config.get("doc_to_text"), str) else ""
     used = _fields_used(template)
     gradings: dict[str, None] = {}
     for place, row in iter_records(log.path, log.dropped.errors.append):

@@ -49,9 +49,9 @@ _NO_TASK = Task("")
 
 
 class _Column(NamedTuple):
-    """One prompt with one provider. `index` points into the list of prompts, which version 3 has."""
+    """One prompt with one provider. `position` points into the list of prompts, which version 3 has."""
 
-    index: int | None
+    position: int | None
     label: str
     provider: str
     provider_label: str
@@ -81,8 +81,10 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
     config = value.get("config") or {}
     prompts = value["results"].get("prompts", ()) if isinstance(value.get("results"), dict) else ()
     columns: list[Any] = list(dict.fromkeys(sample.candidate for sample, _ in rows))
-    columns.sort(key=lambda column: column.index or 0)
-    templates = {c: c.label if c.index is None or not prompts else prompts[c.index]["raw"] for c in columns}
+    columns.sort(key=lambda column: column.position or 0)
+    templates = {
+        c: c.label if c.position is None or not prompts else prompts[c.position]["raw"] for c in columns
+    }
     twins: Counter[tuple[str, ...]] = Counter()
     for column in columns:
         # One provider may be listed twice, with different settings and no label.
