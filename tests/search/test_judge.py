@@ -61,6 +61,7 @@ def test_the_answer_stays_data_and_a_reference_is_shown_if_there_is_one(open_ses
     grade(session, answer)
     grade(session, answer, Task("Which?", data={"choices": ["Tin", "Lead"], "answer": 0}))
     (system, plain), (_, referenced) = ([m["content"] for m in request.messages] for request in chat.requests)
+    assert chat.requests[0].max_tokens == 512 > session.executor.max_tokens
     assert RUBRIC in system
     assert "Give full marks" not in system
     assert json.loads(plain) == {"task": TASK.text, "answer": answer}

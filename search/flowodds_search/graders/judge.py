@@ -6,6 +6,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from flowodds import Task
@@ -42,6 +43,7 @@ def judge_grader(rubric: str, llm: LLM | None = None) -> Grader:
 
     The judge sees the task, the answer and any reference. An unreadable verdict is asked for once more, and
     is then an outage. With a journal, the same answer to the same task is judged once.
+    A verdict may take 512 tokens, even under a lower reply limit.
     """
     if not rubric.strip():
         raise InputError("the rubric is empty")
@@ -49,7 +51,8 @@ def judge_grader(rubric: str, llm: LLM | None = None) -> Grader:
 
     def fit(tasks: Sequence[Task]) -> Grader:
         def judge(answer: str, task: Task, caller: Caller, executor: LLM) -> float:
-            judging = llm or LLM(executor.name, executor.endpoint, max(executor.max_tokens, _FEWEST_TOKENS))
+            judging = llm or executor
+            judging = replace(judging, max_tokens=max(judging.max_tokens, _FEWEST_TOKENS))
             case = {
                 "task": with_public_tests(visible_part(task)),
                 "reference": describe(task),

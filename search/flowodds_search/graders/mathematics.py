@@ -55,8 +55,9 @@ def _is_equal(given: str, expected: str, sandbox: Sandbox) -> bool:
 
 def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
     answer = without_thinking(answer)
-    given = _expression(stated_answer(answer) or answer)
-    if _PROSE.search(given) and not _SYMBOLIC.search(given) and number.has_number_reference(task):
+    stated = stated_answer(answer)
+    given = _expression(stated or answer)
+    if stated and _PROSE.search(given) and not _SYMBOLIC.search(given) and number.has_number_reference(task):
         return number.GRADER.score(answer, task, sandbox)
     return float(any(_is_equal(given, _expression(text), sandbox) for text in final_answers(task)))
 
