@@ -153,7 +153,10 @@ def test_a_released_search(tmp_path, page, method):
     text, summary = show(page, tmp_path), json.loads((tmp_path / "summary.json").read_text())
     assert texts(page, "h1 em") == [summary["winner"]]
     assert texts(page, "#held-out .score b")[0] == f"{summary['held_out']['score']:.1%}"
-    assert page.locator("#standings tbody tr").count() >= 7
+    assert page.locator("#standings tbody tr").count() >= 6
+    # Runs on the held-out tasks are not among the search's own.
+    own = {"adaptflow": 25 - 8, "raas": 16 - 2, "agentxray": 12 - 2}[method]
+    assert sum(int(cell.split()[0]) for cell in texts(page, "#budget td.score")) == own
     assert "were not measured" in text
 
 

@@ -27,6 +27,7 @@ def test_the_report_reads_what_a_search_writes(cli, server, tmp_path, method):
     assert len(found.held_out.scores[0]) == summary["held_out"]["measured"]
     assert all(run.answer for run in found.held_out.evaluations)
     assert len(found.contest.measured) > 1
+    assert found.held_out.scores[0].keys().isdisjoint(run.task for run in found.contest.evaluations)
     costs = {one.id: one.estimate.cost for one in found.contest.contenders}
     for row in summary["standings"][:1]:
         assert costs[row["name"]] == row["per_task"]["tokens"]

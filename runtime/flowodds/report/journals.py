@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,14 +18,23 @@ from flowodds.workflow import Workflow
 _NAME_LENGTH = 70
 
 
-def read_journal(path: Path, names: Mapping[str, str]) -> tuple[list[str], Contest]:
+def read_journal(
+    path: Path, names: Mapping[str, str], without: Set[str] | int = 0
+) -> tuple[list[str], Contest]:
     """The candidates' keys, and their contest. `names` are by key.
 
+    `without` leaves out the tasks with these ids, or this many of those that were first met last.
     A journal holds no estimates, so the race's model makes them again, this time without predictions.
     """
     records = read_log(path, JOURNAL)
     described = {(record.get("type"), record.get("key")): record for record in records}
     entries = [r for r in records if r.get("type") in ("outcome", "outage")]
+    met = list(_numbered(entries, "task"))
+    if isinstance(without, int):
+        kept = set(met[: max(len(met) - without, 0)])
+    else:
+        kept = {key for key in met if described.get(("task", key), {}).get("id") not in without}
+    entries = [entry for entry in entries if entry["task"] in kept]
     keys, tasks = (_numbered(entries, field) for field in ("candidate", "task"))
     if not entries:
         return [], Contest([], [])

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, pvariance
 from typing import Any
 
 from flowodds.racing.records import Estimate
@@ -16,6 +16,8 @@ from flowodds.storage.results import Evaluated, read_evaluations, read_result
 from flowodds.workflow import Workflow
 
 _DEVIATIONS = NormalDist().inv_cdf(0.95)
+# For a candidate that was neither run nor predicted. The page shows no figure for it.
+_UNKNOWN = {"mean": 0.0, "low": 0.0, "high": 1.0}
 
 
 def read_contest(folder: Path) -> tuple[dict[str, Any], Contest]:
@@ -25,8 +27,8 @@ def read_contest(folder: Path) -> tuple[dict[str, Any], Contest]:
         figures = {"index": index, "predicted": None, "status": "racing", **record}
         if "mean" not in record:
             figures |= _plain_estimate([run for run in evaluations if run.candidate == index])
-        elif record["mean"] is None:  # neither run nor predicted, so the page shows no figure for it
-            figures |= {"mean": 0.0, "low": 0.0, "high": 1.0, "predicted": None}
+        elif record["mean"] is None:
+            figures |= {**_UNKNOWN, "predicted": None}
         estimate = Estimate(**{f.name: figures[f.name] for f in fields(Estimate) if f.name in figures})
         workflow = Workflow.from_dict(record["workflow"]) if record.get("workflow") else None
         contenders.append(Contender(record["id"], record["name"], record["llm"], workflow, estimate))
@@ -34,14 +36,12 @@ def read_contest(folder: Path) -> tuple[dict[str, Any], Contest]:
     return result, Contest(contenders, evaluations, result.get("best"), result["cost_unit"], roles)
 
 
-def score_interval(scores: Sequence[float]) -> tuple[float, float]:
+def score_interval(mean: float, variance: float, count: int) -> tuple[float, float]:
     """90%, for the mean of independent scores, with the imagined extremes of Agresti and Coull."""
     imagined = _DEVIATIONS**2 / 2
-    count = len(scores) + 2 * imagined
-    centre = (sum(scores) + imagined) / count
-    variance = (sum(score**2 for score in scores) + imagined) / count - centre**2
-    reach = _DEVIATIONS * math.sqrt(variance / count)
-    mean = fmean(scores) if scores else centre
+    total = count + 2 * imagined
+    centre = (count * mean + imagined) / total
+    reach = _DEVIATIONS * math.sqrt(((count * (variance + mean**2) + imagined) / total - centre**2) / total)
     return min(max(centre - reach, 0.0), mean), max(min(centre + reach, 1.0), mean)
 
 
@@ -52,5 +52,7 @@ def _plain_estimate(runs: Sequence[Evaluated]) -> Mapping[str, float]:
         if run.score is not None:
             by_task[run.task].append(run.score)
     scores = [fmean(repeats) for repeats in by_task.values()]
-    low, high = score_interval(scores)
-    return {"mean": fmean(scores) if scores else 0.0, "low": low, "high": high}
+    if not scores:
+        return _UNKNOWN
+    low, high = score_interval(fmean(scores), pvariance(scores), len(scores))
+    return {"mean": fmean(scores), "low": low, "high": high}

@@ -13,6 +13,7 @@ from flowodds.racing.records import Estimate
 from flowodds.report.contest import Contender, Contest
 from flowodds.report.journals import read_journal
 from flowodds.report.results import score_interval
+from flowodds.storage.documents import read_versioned
 from flowodds.storage.results import JOURNAL_FILE, Evaluated
 from flowodds.storage.versions import SEARCH_SUMMARY
 
@@ -32,11 +33,16 @@ class Search(NamedTuple):
 
 
 def read_search(folder: Path) -> Search:
-    summary = dict.fromkeys(_OPTIONAL) | _read_summary(folder / SUMMARY_FILE)
+    summary: dict[str, Any] = dict.fromkeys(_OPTIONAL)
+    summary |= read_versioned(folder / SUMMARY_FILE, SEARCH_SUMMARY, "the summary of a search")
+    held_out = _held_out(folder, summary)
     standings = {row["key"]: row for row in summary["standings"] or () if row.get("key")}
-    keys, contest = [], Contest([], [])
+    keys: list[str] = []
+    contest = Contest([], [])
     if (journal := folder / JOURNAL_FILE).is_file():
-        keys, contest = read_journal(journal, {key: row["name"] for key, row in standings.items()})
+        # The journal has the held-out runs too. Release 0.1.0 did not list their tasks, but met them last.
+        unseen = {run.task for run in held_out.evaluations} or summary["held_out"]["measured"]
+        keys, contest = read_journal(journal, {key: row["name"] for key, row in standings.items()}, unseen)
     usage = [(standings.get(key) or {}).get("per_task") for key in keys]
     costs_are_measured = any(usage)
     unit = _cost_unit(summary) if costs_are_measured else "calls"
@@ -54,19 +60,7 @@ def read_search(folder: Path) -> Search:
             best = contender.estimate.index
         contenders.append(replace(contender, estimate=replace(contender.estimate, cost=cost)))
     contest = Contest(contenders, contest.evaluations, best, unit)
-    return Search(summary, contest, _held_out(folder, summary), costs_are_measured)
-
-
-def _read_summary(path: Path) -> dict[str, Any]:
-    try:
-        summary = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: is damaged: {error}") from error
-    if not isinstance(summary, dict) or summary.get("format") != SEARCH_SUMMARY.name:
-        raise InputError(f"{path}: is not the summary of a search")
-    if not SEARCH_SUMMARY.reads(summary.get("version")):
-        raise InputError(f"{path}: format version {summary.get('version')!r} needs a newer flowodds")
-    return summary
+    return Search(summary, contest, held_out, costs_are_measured)
 
 
 def _cost_unit(summary: Mapping[str, Any]) -> str:
@@ -82,7 +76,12 @@ def _winning_source(folder: Path) -> str | None:
 def _held_out(folder: Path, summary: Mapping[str, Any]) -> Contest:
     """The winner, the baseline and the adapted winners, as far as they were measured."""
     path, unit = folder / _HELD_OUT_FILE, _cost_unit(summary)
-    lines = [json.loads(line) for line in path.read_bytes().splitlines() if line] if path.is_file() else []
+    try:
+        lines = (
+            [json.loads(line) for line in path.read_bytes().splitlines() if line] if path.is_file() else []
+        )
+    except ValueError as error:
+        raise InputError(f"{path}: is damaged: {error}") from error
     contenders: list[Contender] = []
     evaluations, roles = [], []
     for side, name, figures in (
@@ -100,12 +99,10 @@ def _held_out(folder: Path, summary: Mapping[str, Any]) -> Contest:
             for line in lines
             if (run := line.get(side))
         ]
-        # Two values with the stored mean and standard error have the same interval as the scores had.
-        spread = (figures["standard_error"] or 0) * (count - 1) ** 0.5
-        low, high = score_interval([score - spread, score + spread] * (count // 2) + [score] * (count % 2))
+        low, high = score_interval(score, (figures["standard_error"] or 0) ** 2 * (count - 1), count)
         cost = (figures.get("per_task") or {}).get(unit)
         estimate = Estimate(index, score, low, high, count, score, None, 0, "racing", cost)
-        contenders.append(Contender(name, name, None, None, estimate))
+        contenders.append(Contender(str(name), str(name), None, None, estimate))
         roles.append(side)
         evaluations += runs
     return Contest(contenders, evaluations, 0 if summary["held_out"]["measured"] else None, unit, roles)
