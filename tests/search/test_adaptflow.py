@@ -67,6 +67,13 @@ def test_the_inner_loop_ends_by_its_rule(open_session, one_seed, while_improving
     assert sum("one new workflow" in prompt for prompt in prompts_of(chat)) == steps
 
 
+@pytest.mark.parametrize(("concurrency", "steps"), [(4, 1), (32, 4)])
+def test_a_wide_endpoint_takes_several_inner_steps_together(open_session, one_seed, concurrency, steps):
+    chat, settings = ScriptedChat(), dataclasses.replace(SMALL, inner=6)
+    adaptflow.search(open_session(chat, concurrency=concurrency), sums(1), settings=settings)
+    assert sum("one new workflow" in prompt for prompt in prompts_of(chat)) == steps
+
+
 def test_the_merge_sees_each_clusters_score_and_adaptation_can_describe_first(open_session, one_seed):
     def script(messages):
         is_describing = '"description"' in messages[-1]["content"]

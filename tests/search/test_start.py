@@ -181,6 +181,18 @@ def test_a_dry_run_gives_dollars_from_the_table_or_the_price(cli, tmp_path):
     assert "pass --price: there is none for fake" in dollars()[1]
 
 
+def test_run_takes_the_searchs_reply_limit_and_task_field(cli, server, tmp_path):
+    rows = [{"riddle": task.text, "text": "Not this.", **task.data} for task in sums(5)]
+    tasks = ["--tasks", written(tmp_path, "odd.jsonl", "\n".join(map(json.dumps, rows)))]
+    result = search(cli, "agentxray", tmp_path, *tasks, "--task-field", "riddle", "--reply-tokens", 77)
+    assert f"Report:   {tmp_path / 'out/report.html'}" in result.stdout
+    server.requests.clear()
+    assert cli("run", tmp_path / "out", options=tasks).exit_code == 0
+    assert {request["max_tokens"] for request in server.requests} == {77}
+    assert all("What is" in request["messages"][1]["content"] for request in server.requests)
+    assert cli("run", tmp_path / "out").exit_code == 0
+
+
 def test_a_useless_optimizer_exits_1(cli, server, tmp_path):
     server.script = lambda messages: "Sure!" if is_optimizer(messages) else scripted(messages)
     result = search(cli, "adaptflow", tmp_path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ from flowodds_search.session import Session
 
 _FAILURES_SHOWN = 5
 _BROKEN_BELOW = 0.01
+# Steps that are taken together learn nothing from each other, so the default window allows one.
+_WINDOW_PER_STEP = 16
 
 
 def search(
@@ -145,9 +148,12 @@ class AdaptFlow(Loop):
             for outer in range(1, self.settings.outer + 1):
                 # Clusters share no task, so nothing in one depends on how far another has got.
                 keep = [self._shared.best(), self._shared.designs[-1], self._own]
+                stride = self._stride(f"round {outer}")
                 self.session.together(
                     [
-                        functools.partial(self._improve, archive, keep, f"round {outer}, cluster {number}")
+                        functools.partial(
+                            self._improve, archive, keep, stride, f"round {outer}, cluster {number}"
+                        )
                         for number, archive in enumerate(self._archives, 1)
                     ]
                 )
@@ -182,14 +188,22 @@ class AdaptFlow(Loop):
             archive.add(designs)
         self.checkpoint(step)
 
-    def _improve(self, archive: Archive, keep: list[Design | None], label: str) -> None:
-        for step in range(self.settings.inner):
-            incumbent = archive.best()
+    def _stride(self, label: str) -> int:
+        """How many inner steps to take together. Clusters finish unevenly, so it aims above the window."""
+        window, tasks = self.session.window(label), len(self.tasks)
+        runs = tasks if self.scorer is None else self.settings.race_budget(tasks)
+        return max(1, min(math.ceil(1.5 * window / runs), window // _WINDOW_PER_STEP))
+
+    def _improve(self, archive: Archive, keep: list[Design | None], stride: int, label: str) -> None:
+        for step in range(0, self.settings.inner, stride):
+            incumbent, steps = archive.best(), min(stride, self.settings.inner - step)
             listing = archive.listing(keep=[incumbent, *keep])
             requests = [
-                [self._author.brief, prompts.improve(listing, draft)] for draft in range(self._drafts)
+                [self._author.brief, prompts.improve(listing, draft)] for draft in range(steps * self._drafts)
             ]
-            newcomers = [draft.design for draft in self._try(archive, requests, f"{label}, step {step}")]
+            newcomers = [
+                draft.design for draft in self._try(archive, requests, f"{label}, step {step}", steps)
+            ]
             leader = archive.best()
             improved = leader is not None and leader in newcomers
             if improved and leader and incumbent:
@@ -212,10 +226,12 @@ class AdaptFlow(Loop):
         self._share([best.design] if best else [], label)
         return best
 
-    def _try(self, archive: Archive, requests: list[list[Message]], label: str) -> list[Draft]:
+    def _try(
+        self, archive: Archive, requests: list[list[Message]], label: str, steps: int = 1
+    ) -> list[Draft]:
         """Draft and evaluate. A workflow that proves broken when run gets one repair."""
         model = leader.model if (leader := archive.best()) else None
-        drafts = self._evaluate(archive, self._author.draft(requests, label), model)
+        drafts = self._evaluate(archive, self._author.draft(requests, label), model, steps)
         self._author.require_usable()
         complaints = [
             (draft, self._complaint(archive, draft.design)) for draft in drafts if not draft.repaired
@@ -225,12 +241,14 @@ class AdaptFlow(Loop):
         ]
         return drafts + self._evaluate(archive, list(filter(None, repairs)), model)
 
-    def _evaluate(self, archive: Archive, drafts: list[Draft], model: str | None) -> list[Draft]:
+    def _evaluate(
+        self, archive: Archive, drafts: list[Draft], model: str | None, steps: int = 1
+    ) -> list[Draft]:
         drafts = [draft._replace(design=draft.design.on(model)) for draft in drafts]
         fresh = [draft for draft in drafts if archive.index(draft.design) is None]
         if fresh:
             archive.add([draft.design for draft in fresh])
-            archive.contest.run(self.settings.race_budget(len(archive.tasks)))
+            archive.contest.run(self.settings.race_budget(len(archive.tasks), steps))
         return fresh
 
     def _complaint(self, archive: Archive, design: Design) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,9 @@ def forecast_lines(
         yield f"Warning: {warning}"
 
 
-def result_lines(result: SearchResult, spent: str, out: Path) -> Iterator[tuple[str, str]]:
+def result_lines(
+    result: SearchResult, spent: str, out: Path, report: Path | None
+) -> Iterator[tuple[str, str]]:
     yield "Ended", "finished" if result.reason == "finished" else f"early: {result.message}"
     yield "Winner", result.winner.name if result.winner else "none, since nothing was measured"
     if result.winner:
@@ -93,6 +96,10 @@ def result_lines(result: SearchResult, spent: str, out: Path) -> Iterator[tuple[
     yield "Spent", spent
     yield from (("Note", note) for note in result.notes)
     yield "Output", str(out)
+    if report:
+        yield "Report", str(report)
+    if result.winner and result.reason in ("finished", "cap"):
+        yield "Deploy", f"flowodds deploy {shlex.quote(str(out))} --out solver.py"
     if result.reason != "finished":
         yield "Resume", f"run the same command{' with a higher cap' if result.reason == 'cap' else ''}"
 

@@ -12,6 +12,7 @@ import click
 from flowodds import Scorer, Task, load_tasks
 from flowodds.cli.messages import counted, say
 from flowodds.escaping import terminal_text
+from flowodds.report import write_report
 from flowodds_search import adaptflow, agentxray, raas
 from flowodds_search.agentxray.similarity import SIMILARITY
 from flowodds_search.cli import options as shared
@@ -111,7 +112,8 @@ def _add_command(
             )
             result.task_field = options["task_field"]
             result.save(options["out"])
-        for label, text in result_lines(result, shared.describe_usage(result.spent), options["out"]):
+        report = None if result.recalled_from else write_report(options["out"])
+        for label, text in result_lines(result, shared.describe_usage(result.spent), options["out"], report):
             click.echo(f"{label + ':':<10}{terminal_text(text)}")
         raise SystemExit(shared.EXIT_CODES[result.reason] or int(result.winner is None))
 
