@@ -8,7 +8,7 @@ from types import GeneratorType
 from typing import Any
 
 from flowodds.tracing import containers, strings
-from flowodds.tracing.path import MAX_DEPTH, Bound, Crash, Path
+from flowodds.tracing.path import MAX_DEPTH, MAX_STEPS, Bound, Crash, Path
 from flowodds.tracing.values import (
     SCALARS,
     Arguments,
@@ -53,7 +53,9 @@ def call(path: Path, function: Any, arguments: Arguments, keywords: Keywords) ->
     if type(function) is Object and "__call__" in function.attributes:
         function = _object_attribute(path, function, "__call__")
     if type(function) is Function:
-        path.spend()
+        path.steps += 1
+        if path.steps > MAX_STEPS:
+            path.spend(0)
         if path.depth >= MAX_DEPTH:
             raise Bound(f"{MAX_DEPTH} nested calls")
         path.depth += 1
@@ -86,7 +88,9 @@ def bind_arguments(
     if len(arguments) > len(parameters):
         message = f"{name}() takes at most {len(parameters)} arguments, but is given {len(arguments)}"
         raise Crash("TypeError", message, "wrong-arguments")
-    bound = dict(zip(parameters, arguments, strict=False))
+    bound = {}
+    for place, value in enumerate(arguments):  # several times faster than dict(zip(...)) on so few
+        bound[parameters[place]] = value
     for keyword, value in keywords.items():
         if keyword not in parameters or keyword in bound:
             problem = "is given twice" if keyword in bound else "does not exist"
@@ -161,7 +165,7 @@ def _object_attribute(path: Path, owner: Object, name: str) -> Any:
 
 
 def _call_method(path: Path, value: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
-    if isinstance(value, str | Text) and name in strings.METHOD_NAMES:
+    if type(value) in (str, Text) and name in strings.METHOD_NAMES:
         if name == "join" and len(arguments) == 1:
             return strings.join(path, value, containers.items_of(path, arguments[0]))
         return strings.call_method(path, value, name, arguments, keywords)
@@ -185,7 +189,8 @@ def sort(path: Path, values: Any, keywords: Keywords, *, reverse: bool = False) 
     items = containers.items_of(path, values)
     key = keywords.get("key")
     keys = items if key is None else [call(path, key, [item], {}) for item in items]
-    if all(type(key) in (int, float, bool) for key in keys) or all(type(key) is str for key in keys):
+    kinds = set(map(type, keys))
+    if kinds <= {int, float, bool} or kinds == {str}:
         order = sorted(
             range(len(items)), key=keys.__getitem__, reverse=reverse or keywords.get("reverse") is True
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.values import (
+    INDEXED,
     SCALARS,
     Arguments,
     Defaults,
@@ -27,7 +28,7 @@ from flowodds.tracing.values import (
 
 def iterate(path: Path, value: Any) -> Iterable[Any]:
     """The items of `value`. One item stands for all those of an unknown value."""
-    if isinstance(value, list | tuple | range | str):
+    if isinstance(value, INDEXED):
         return value
     if isinstance(value, dict):
         path.allocate(len(value))
@@ -39,13 +40,13 @@ def iterate(path: Path, value: Any) -> Iterable[Any]:
 
 
 def items_of(path: Path, value: Any) -> list[Any]:
-    items: Any = iterate(path, value)
+    items: Any = value if type(value) is list else iterate(path, value)
     path.allocate(len(items))
     return list(items)
 
 
 def unpack(path: Path, value: Any, count: int, star: int | None) -> list[Any]:
-    if isinstance(value, Unknown | Object):
+    if type(value) is not list and isinstance(value, Unknown | Object):
         return [derived(path, value, "item") for _ in range(count)]
     items = items_of(path, value)
     if star is None and len(items) == count:
@@ -58,7 +59,7 @@ def unpack(path: Path, value: Any, count: int, star: int | None) -> list[Any]:
 
 
 def get_item(path: Path, value: Any, key: Any) -> Any:
-    if isinstance(value, list | tuple | str | range) and type(value) is not Stream:
+    if isinstance(value, INDEXED) and type(value) is not Stream:
         return _index(path, value, key)
     if isinstance(value, dict) and type(value) is not Set:
         return _look_up(path, value, key)
@@ -76,6 +77,8 @@ def get_item(path: Path, value: Any, key: Any) -> Any:
 
 
 def _index(path: Path, sequence: Any, key: Any) -> Any:
+    if type(key) is int and -len(sequence) <= key < len(sequence):
+        return sequence[key]
     if type(key) is slice:
         if not all(type(end) in (int, bool, type(None)) for end in (key.start, key.stop, key.step)):
             path.guessed = True
@@ -115,7 +118,7 @@ def _look_up(path: Path, mapping: dict[Any, Any], key: Any) -> Any:
 
 def has_unknown_keys(path: Path, mapping: dict[Any, Any]) -> bool:
     path.spend(len(mapping) // 4)
-    return any(type(key) not in SCALARS for key in mapping)
+    return not SCALARS.issuperset(map(type, mapping))
 
 
 def set_item(path: Path, container: Any, key: Any, value: Any) -> None:

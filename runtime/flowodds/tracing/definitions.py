@@ -38,6 +38,7 @@ def define_function(
     is_method, is_async = scope.transparent, isinstance(node, ast.AsyncFunctionDef)
     outer = scope.outer if is_method else scope
     part = path.part
+    path.namespaces.append(scope.names)
 
     def run(path: Path, names: dict[str, Any]) -> Any:
         caller = path.part, path.may_await
@@ -131,4 +132,5 @@ def define_class(node: ast.ClassDef, scope: Scope, path: Path, run_body: RunBody
         node.name, {**members, "__call__": Function(node.name, instantiate), "__members__": members}
     )
     definition.attributes["<class>"] = definition
+    path.namespaces += (scope.names, definition.attributes)
     scope.assign(node.name, definition)

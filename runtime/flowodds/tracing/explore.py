@@ -90,6 +90,7 @@ def _walk(
     except Exception as error:  # a gap in the tracer must cost one candidate its trace, not a whole batch
         message = f"the tracer failed here with {type(error).__name__}; please report this"
         log.hazards["cut-short", None] = Hazard("cut-short", message, path.line)
+    path.close()
     log.steps = path.steps
     odds = 1.0
     for _, side_odds in path.choices.values():

@@ -36,8 +36,12 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
         return names[node.id] if node.id in names else scope.look_up(path, node.id)
     if kind is ast.Constant:
         return node.value if type(node.value) in _CONSTANTS else Unknown()
+    if kind is ast.Call:
+        return _call(node, scope, path)
     if kind is ast.Attribute:
         return get_attribute(path, evaluate(node.value, scope, path), node.attr)
+    if kind is ast.List:
+        return _elements(node.elts, scope, path)
     return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
 
 
@@ -51,9 +55,12 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
     elif kind is ast.Tuple or kind is ast.List:
         targets = target.elts
         path.steps += len(targets)
-        kinds = list(map(type, targets))
-        star = kinds.index(ast.Starred) if ast.Starred in kinds else None
-        for inner, item in zip(targets, containers.unpack(path, value, len(targets), star), strict=True):
+        star = None
+        for place, inner in enumerate(targets):
+            if type(inner) is ast.Starred and star is None:
+                star = place
+        for place, item in enumerate(containers.unpack(path, value, len(targets), star)):
+            inner = targets[place]
             assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
     elif kind is ast.Subscript:
         container = evaluate(target.value, scope, path)
@@ -74,8 +81,11 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
 def test(node: ast.expr, scope: Scope, path: Path) -> bool:
     """The truth of an expression. Unlike `evaluate`, it decides each operand of `and` and `or` once."""
     if type(node) is ast.BoolOp:
-        combine = all if type(node.op) is ast.And else any
-        return combine(test(operand, scope, path) for operand in node.values)
+        stops_on = type(node.op) is ast.Or
+        for operand in node.values:
+            if test(operand, scope, path) == stops_on:
+                return stops_on
+        return not stops_on
     return operators.truth(path, evaluate(node, scope, path), node)
 
 
@@ -88,7 +98,14 @@ def _unsupported(node: ast.expr, scope: Scope, path: Path) -> Unknown:
 def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
     values = []
     for node in nodes:
-        if type(node) is ast.Starred:
+        # Plain names and strings are most of all elements, and are read here to save a call each.
+        if type(node) is ast.Name and node.id in scope.names:
+            path.steps += 1
+            values.append(scope.names[node.id])
+        elif type(node) is ast.Constant and type(node.value) is str:
+            path.steps += 1
+            values.append(node.value)
+        elif type(node) is ast.Starred:
             values += containers.items_of(path, evaluate(node.value, scope, path))
         else:
             values.append(evaluate(node, scope, path))
@@ -103,7 +120,7 @@ def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
         value = evaluate(keyword.value, scope, path)
         if keyword.arg is not None:
             keywords[keyword.arg] = value
-        elif isinstance(value, dict) and all(type(key) is str for key in containers.items_of(path, value)):
+        elif isinstance(value, dict) and set(map(type, containers.items_of(path, value))) <= {str}:
             keywords.update(value)
         else:
             path.guessed = path.opaque = True
@@ -135,7 +152,10 @@ def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> It
     for item in containers.iterate(path, resolve(values) if clause.is_async else values):
         path.spend()
         assign(clause.target, item, scope, path)
-        if not clause.ifs or all(test(condition, scope, path) for condition in clause.ifs):
+        for condition in clause.ifs:
+            if not test(condition, scope, path):
+                break
+        else:
             if len(clauses) == 1:
                 yield None
             else:
@@ -210,9 +230,9 @@ def _unary(node: ast.UnaryOp, scope: Scope, path: Path) -> Any:
 def _compare(node: ast.Compare, scope: Scope, path: Path) -> Any:
     left = evaluate(node.left, scope, path)
     result: Any = True
-    for operation, operand in zip(node.ops, node.comparators, strict=True):
+    for place, operand in enumerate(node.comparators):
         right = evaluate(operand, scope, path)
-        link = operators.compare(path, type(operation), left, right)
+        link = operators.compare(path, type(node.ops[place]), left, right)
         if link is False:
             return False
         left, result = right, result if link is True else link
@@ -221,6 +241,7 @@ def _compare(node: ast.Compare, scope: Scope, path: Path) -> Any:
 
 def _lambda(node: ast.Lambda, scope: Scope, path: Path) -> Function:
     signature = Signature("lambda", node.args, lambda default: evaluate(default, scope, path))
+    path.namespaces.append(scope.names)
 
     def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
         return evaluate(node.body, Scope(signature.bind(path, arguments, keywords), scope), path)
@@ -240,8 +261,12 @@ def _subscript(node: ast.Subscript, scope: Scope, path: Path) -> Any:
     value, key = evaluate(node.value, scope, path), node.slice
     if type(key) is not ast.Slice:
         return containers.get_item(path, value, evaluate(key, scope, path))
-    ends = (None if end is None else evaluate(end, scope, path) for end in (key.lower, key.upper, key.step))
-    return containers.get_item(path, value, slice(*ends))
+    return containers.get_item(path, value, _slice(key, scope, path))
+
+
+def _slice(node: ast.Slice, scope: Scope, path: Path) -> slice:
+    ends = (node.lower, node.upper, node.step)
+    return slice(*[None if end is None else evaluate(end, scope, path) for end in ends])
 
 
 _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
@@ -250,7 +275,6 @@ _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
         p, type(n.op), evaluate(n.left, s, p), evaluate(n.right, s, p)
     ),
     ast.BoolOp: _boolean,
-    ast.Call: _call,
     ast.Compare: _compare,
     ast.Dict: _dict,
     ast.DictComp: _dict_comprehension,
@@ -259,7 +283,6 @@ _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
     ast.IfExp: lambda n, s, p: evaluate(n.body if test(n.test, s, p) else n.orelse, s, p),
     ast.JoinedStr: _joined,
     ast.Lambda: _lambda,
-    ast.List: lambda n, s, p: _elements(n.elts, s, p),
     ast.ListComp: _comprehension,
     ast.NamedExpr: _named,
     ast.Set: lambda n, s, p: _set(p, _elements(n.elts, s, p)),

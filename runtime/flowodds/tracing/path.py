@@ -66,9 +66,16 @@ class Path:
         self.is_plain = False
         self.entered = False  # a script has reached the function that is its workflow
         self.visited: list[int] = []
+        self.namespaces: list[dict[str, Any]] = []  # those that hold a function which refers back to them
         self._turns: dict[Hashable, int] = {}
 
+    def close(self) -> None:
+        """Break the walk's reference cycles, or the collector has to find them and their syntax tree."""
+        while self.namespaces:
+            self.namespaces.pop().clear()
+
     def spend(self, steps: int = 1) -> None:
+        """The hottest callers add to `steps` themselves, and call this only once they are past the bound."""
         self.steps += steps
         if self.steps > MAX_STEPS:
             raise Bound(f"{MAX_STEPS:,} steps")
@@ -76,12 +83,16 @@ class Path:
     def allocate(self, items: int) -> None:
         if items > MAX_ITEMS:
             raise Bound(f"{MAX_ITEMS:,} items in one value")
-        self.spend(1 + items // 4 if items > 0 else 1)
+        self.steps += 1 + items // 4 if items > 0 else 1
+        if self.steps > MAX_STEPS:
+            self.spend(0)
 
     def allocate_text(self, characters: int) -> None:
         if characters > MAX_CHARACTERS:
             raise Bound(f"{MAX_CHARACTERS:,} characters in one value")
-        self.spend(1 + characters // 256 if characters > 0 else 1)
+        self.steps += 1 + characters // 256 if characters > 0 else 1
+        if self.steps > MAX_STEPS:
+            self.spend(0)
 
     def decide(self, site: Any, odds: float, sources: tuple[Source, ...] = ()) -> bool:
         self.decisions += 1

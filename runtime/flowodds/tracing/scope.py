@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from flowodds.tracing.calling import bind_arguments
@@ -17,7 +17,7 @@ Importer = Callable[[Path, str], Object]
 class Scope:
     """The names of one module, function call or comprehension."""
 
-    __slots__ = ("importer", "names", "open", "outer", "shared", "transparent")
+    __slots__ = ("importer", "modules", "names", "open", "outer", "shared", "transparent")
 
     def __init__(
         self, names: dict[str, Any], outer: Scope | None = None, *, transparent: bool = False
@@ -26,18 +26,22 @@ class Scope:
         self.transparent = transparent  # a comprehension's: `:=` assigns through it
         self.shared: dict[str, Scope] | None = None  # names declared global or nonlocal
         self.open = False  # a star import may have defined any name
+        self.modules: Container[str] = ()  # imported by a harness, and made on first use: few are used
         self.importer: Importer = outer.importer if outer else lambda _, name: standard_module(name)
 
     def look_up(self, path: Path, name: str) -> Any:
-        scope: Scope | None = self
-        unsure = path.opaque
-        while scope is not None:
-            if name in scope.names:
-                return scope.names[name]
+        scope, unsure = self, path.opaque
+        while name not in scope.names:
             unsure |= scope.open
+            if scope.outer is None:
+                return BUILTINS[name] if name in BUILTINS else scope._undefined(path, name, unsure)
             scope = scope.outer
-        if name in BUILTINS:
-            return BUILTINS[name]
+        return scope.names[name]
+
+    def _undefined(self, path: Path, name: str, unsure: bool) -> Any:
+        if name in self.modules:
+            self.names[name] = module = standard_module(name)
+            return module
         if name.startswith("__"):
             return Unknown(odds=0.9)
         code = "undefined-prompt" if name.endswith("PROMPT") else "undefined-name"

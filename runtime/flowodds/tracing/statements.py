@@ -30,10 +30,16 @@ def run_block(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Jump | None
     for statement in body:
         path.line = statement.lineno
         path.steps += 1
-        if path.steps > MAX_STEPS:  # `spend`, inlined for speed
+        if path.steps > MAX_STEPS:
             path.spend()
-        jump = _RUNNERS.get(type(statement), _unsupported)(statement, scope, path)
-        if jump is not None:
+        if type(statement) is ast.Assign:  # most statements are
+            value = evaluate(statement.value, scope, path)
+            for target in statement.targets:
+                if type(target) is ast.Name and scope.shared is None:
+                    scope.names[target.id] = value
+                else:
+                    assign(target, value, scope, path)
+        elif (jump := _RUNNERS.get(type(statement), _unsupported)(statement, scope, path)) is not None:
             return jump
     return None
 
@@ -46,12 +52,6 @@ def _run_body(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Any:
 def _unsupported(node: ast.stmt, scope: Scope, path: Path) -> None:
     path.guessed = path.opaque = True
     path.warn("not-followed", f"the tracer does not follow {type(node).__name__} statements")
-
-
-def _assign(node: ast.Assign, scope: Scope, path: Path) -> None:
-    value = evaluate(node.value, scope, path)
-    for target in node.targets:
-        assign(target, value, scope, path)
 
 
 def _annotated(node: ast.AnnAssign, scope: Scope, path: Path) -> None:
@@ -241,7 +241,6 @@ def _delete(node: ast.Delete, scope: Scope, path: Path) -> None:
 _RUNNERS: dict[type, Callable[[Any, Scope, Path], Jump | None]] = {
     ast.AnnAssign: _annotated,
     ast.Assert: _assert,
-    ast.Assign: _assign,
     ast.AsyncFor: _for,
     ast.AsyncFunctionDef: lambda n, s, p: define_function(n, s, p, _run_body),
     ast.AsyncWith: _with,

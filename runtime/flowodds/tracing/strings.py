@@ -17,6 +17,7 @@ from flowodds.tracing.values import (
     Unknown,
     derived,
     describe,
+    distinct,
     leaves,
     sources_of,
     with_edit,
@@ -59,6 +60,8 @@ def to_text(path: Path, value: Any) -> str | Text:
 
 def wording(path: Path, value: Any) -> str:
     """`str(value)`, with a slot for each part that is not fixed."""
+    if type(value) is str:
+        return value
     text = to_text(path, value)
     return text if isinstance(text, str) else text.template
 
@@ -89,13 +92,13 @@ def concatenate(path: Path, parts: Iterable[str | Text]) -> str | Text:
     sources: list[Source] = [source for text in texts for source in text.sources]
     path.spend(len(sources) // 4)
     edits = with_edit(first.edits, "repr") if any("repr" in text.edits for text in texts) else first.edits
-    return Text(template, tuple(dict.fromkeys(sources)), edits, composed=True)
+    return Text(template, distinct(sources), edits, composed=True)
 
 
 def join(path: Path, separator: str | Text, items: Iterable[Any]) -> str | Text:
     parts: list[str | Text] = []
     for item in items:
-        if not isinstance(item, str | Unknown):
+        if not isinstance(item, (str, Unknown)):
             raise Crash("TypeError", f"join() takes strings, but is given {describe(item)}", "wrong-type")
         parts += (separator, to_text(path, item))
     path.allocate(len(parts) // 2)

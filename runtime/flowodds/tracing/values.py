@@ -17,6 +17,9 @@ Keywords = dict[str, Any]
 Invoke = Callable[[Path, Arguments, Keywords], Any]
 Binding = Literal["method", "classmethod", "property"] | None
 SCALARS = frozenset({str, int, float, bool, type(None), bytes, complex})
+# For `isinstance` in hot code, where `list | tuple` would build a new union each time.
+SEQUENCES = (list, tuple)
+INDEXED = (list, tuple, str, range)
 _MAX_EDITS = 6
 
 
@@ -125,8 +128,16 @@ class Pending:
         return self._value
 
 
+_ATOMS = SCALARS | {Unknown, Text}
+
+
 def with_edit(edits: tuple[str, ...], edit: str) -> tuple[str, ...]:
     return edits if edit in edits or len(edits) >= _MAX_EDITS else (*edits, edit)
+
+
+def distinct(items: list[Any]) -> tuple[Any, ...]:
+    """In order of first sight. Most lists have no repeats, and a set tells that fastest."""
+    return tuple(items if len(items) < 2 or len({*items}) == len(items) else dict.fromkeys(items))
 
 
 def leaves(path: Path, value: Any) -> list[Any]:
@@ -134,12 +145,15 @@ def leaves(path: Path, value: Any) -> list[Any]:
     found, waiting = [], [value]
     while waiting:
         item = waiting.pop()
-        if type(item) is Message:
+        kind = type(item)
+        if kind in _ATOMS:
+            found.append(item)
+        elif kind is Message:
             path.spend()
             waiting.append(item.content)
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, SEQUENCES):
             path.spend(1 + len(item))
-            waiting.extend(reversed(item))
+            waiting += item[::-1]
         elif isinstance(item, dict):
             path.spend(1 + len(item))
             waiting.extend(reversed(item.values()))
@@ -156,7 +170,7 @@ def sources_of(path: Path, value: Any) -> tuple[Source, ...]:
         return ()
     sources = [source for leaf in leaves(path, value) if isinstance(leaf, Unknown) for source in leaf.sources]
     path.spend(len(sources) // 4)
-    return tuple(dict.fromkeys(sources))
+    return distinct(sources)
 
 
 def derived(path: Path, value: Any, edit: str = "", odds: float = 0.6) -> Unknown:
@@ -173,14 +187,15 @@ def one_of(path: Path, options: Iterable[Any], edit: str, depth: int = 0) -> Any
         raise Bound(f"{MAX_DEPTH} levels of nesting")
     first = options[0]
     kind = type(first)
-    if all(
-        option is first or (kind in SCALARS and type(option) is kind and option == first)
-        for option in options
-    ):
+    for option in options:
+        if option is not first and not (kind in SCALARS and type(option) is kind and option == first):
+            break
+    else:
         return first
     path.guessed = True
     texts = [option for option in options if type(option) is Text]
-    if texts and all(type(option) is Text or type(option) in SCALARS for option in options):
+    kinds = set(map(type, options))
+    if texts and kinds - SCALARS == {Text}:
         return Text(
             texts[0].template,
             sources_of(path, texts),
@@ -188,7 +203,7 @@ def one_of(path: Path, options: Iterable[Any], edit: str, depth: int = 0) -> Any
             composed=any(text.composed for text in texts),
             is_str=all(text.is_str for text in texts),
         )
-    if all(type(option) is kind for option in options):
+    if len(kinds) == 1:
         if kind in (Function, Object, str):
             return first if kind is not str else Text(first, ())
         if kind in (Message, tuple, list) and all(len(option) == len(first) for option in options):
@@ -201,16 +216,18 @@ def one_of(path: Path, options: Iterable[Any], edit: str, depth: int = 0) -> Any
 
 def as_key(path: Path, value: Any) -> Any:
     """Check that hashing `value` is legal and cheap."""
+    if type(value) in SCALARS:
+        return value
     waiting = [value]
     while waiting:
         item = waiting.pop()
         if isinstance(item, tuple):
             path.spend(1 + 8 * len(item))
             waiting.extend(item)
-        elif isinstance(item, list | dict):
-            raise Crash("TypeError", f"{describe(item)} cannot be a key or a member of a set", "wrong-type")
         elif isinstance(item, Unknown):
             path.guessed = True  # real replies may be equal, while stand-ins never are
+        elif isinstance(item, list | dict):
+            raise Crash("TypeError", f"{describe(item)} cannot be a key or a member of a set", "wrong-type")
     return value
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 from flowodds.tracing.calling import bind_arguments, call, resolve
 from flowodds.tracing.containers import items_of
-from flowodds.tracing.library import standard_module
 from flowodds.tracing.parsing import FunctionNode
 from flowodds.tracing.path import Path
 from flowodds.tracing.program import Program
@@ -25,6 +25,7 @@ from flowodds.tracing.values import (
     Text,
     Unknown,
     derived,
+    distinct,
     sources_of,
     type_name,
 )
@@ -33,6 +34,7 @@ NAME = "adas"
 _FIELD_LENGTH = 80
 _AGENT_PARAMETERS = ("output_fields", "agent_name", "role", "model", "temperature")
 _QUERY_PARAMETERS = ("input_infos", "instruction", "iteration_idx")
+_message = partial(tuple.__new__, Message)  # `Message._make`, without its cost
 # Other frameworks have a `forward` too, so one of these must be there as well.
 MARKS = re.compile(r"taskInfo|LLMAgentBase|get_json_response_from_gpt")
 # The harness runs a candidate among its own globals. These are those of every benchmark and fork.
@@ -57,19 +59,9 @@ def find_entry(program: Program) -> str | None:
     return functions[0].name if len(functions) == 1 and len(functions[0].args.args) == 2 else None
 
 
-class _Globals(dict[str, Any]):
-    """Makes the harness's modules and helpers on first use: most workflows touch none."""
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in _HARNESS_NAMES
-
-    def __missing__(self, name: str) -> Any:
-        self[name] = module = standard_module(name)
-        return module
-
-
 def run(path: Path, program: Program, entry: str) -> Any:
-    scope = Scope(_Globals(_HARNESS))
+    scope = Scope(dict(_HARNESS))
+    scope.modules = _HARNESS_NAMES
     run_block(program.tree.body, scope, path)
     system = Object("self", dict(_ARC_HELPERS), missing=_unknown_member)
     task = Message("task", "User", Text("{task}", (TASK,)), -1)
@@ -97,60 +89,52 @@ def _describe_role(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
 
 def _make_agent(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
     settings = bind_arguments("LLMAgentBase", _AGENT_PARAMETERS, 2, arguments, keywords)
-    agent = Object("agent", settings)
-
-    def query(path: Path, arguments: Arguments, keywords: Keywords) -> list[Message]:
-        return _query(path, settings, bind_arguments("the agent", _QUERY_PARAMETERS, 2, arguments, keywords))
-
-    def name(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
-        return wording(path, settings["agent_name"])
-
-    settings["__call__"] = settings["query"] = Function("agent", query)
-    settings["__repr__"] = Function("__repr__", name)
-    return agent
+    settings["__call__"] = settings["query"] = Function("agent", partial(_query, settings))
+    settings["__repr__"] = Function("__repr__", lambda path, *_: wording(path, settings["agent_name"]))
+    path.namespaces.append(settings)
+    return Object("agent", settings)
 
 
-def _query(path: Path, settings: dict[str, Any], given: dict[str, Any]) -> list[Message]:
+def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords: Keywords) -> list[Message]:
+    given = bind_arguments("the agent", _QUERY_PARAMETERS, 2, arguments, keywords)
     inputs: list[Source] = []
     dropped = []
     for item in items_of(path, given["input_infos"]):
-        if type(item) is Message or type(item) is Unknown:
-            inputs += sources_of(path, item.content if type(item) is Message else item)
+        if type(item) is Message:
+            inputs += sources_of(path, item.content)
+        elif type(item) is Unknown:
+            inputs += item.sources
         else:
             dropped.append(type_name(item))
     instruction = to_text(path, given["instruction"])
     if isinstance(instruction, Text):
         inputs += instruction.sources
-    wanted = items_of(path, settings["output_fields"])
-    if [field for field in wanted if type(field) is not str or len(field) > _FIELD_LENGTH]:
-        path.guessed = True
-        wanted = [wording(path, field)[:_FIELD_LENGTH] for field in wanted]
-    fields = tuple(dict.fromkeys(wanted))
-    name, model, temperature = (
-        wording(path, settings["agent_name"]),
-        settings.get("model"),
-        settings.get("temperature"),
-    )
+        instruction = instruction.template
+    fields = _field_names(path, items_of(path, settings["output_fields"]))
+    name = wording(path, settings["agent_name"])
     path.spend(len(inputs) // 4 + len(fields))
-    index = path.record(
-        Call(
-            "Agent",
-            instruction if isinstance(instruction, str) else instruction.template,
-            name,
-            wording(path, settings.get("role", "")),
-            fields,
-            tuple(dict.fromkeys(inputs)),
-            tuple(dropped),
-            model=model if type(model) is str else None,
-            temperature=temperature
-            if isinstance(temperature, int | float) and 0 <= temperature <= 2
-            else None,
-        )
-    )
-    turn = given.get("iteration_idx", -1)
-    return [
-        Message(field, name, Text(f"{{{field}}}", ((index, field),), is_str=False), turn) for field in fields
-    ]
+    role = wording(path, settings["role"]) if "role" in settings else ""
+    call = Call("Agent", instruction, name, role, fields, distinct(inputs), tuple(dropped))
+    model, temperature = settings.get("model"), settings.get("temperature")
+    if type(model) is str:
+        call.model = model
+    if type(temperature) in (int, float, bool) and 0 <= temperature <= 2:
+        call.temperature = temperature
+    index, turn = path.record(call), given.get("iteration_idx", -1)
+    messages = []
+    for field in fields:
+        content = Text(f"{{{field}}}", ((index, field),))
+        content.is_str = False
+        messages.append(_message((field, name, content, turn)))
+    return messages
+
+
+def _field_names(path: Path, wanted: list[Any]) -> tuple[str, ...]:
+    for field in wanted:
+        if type(field) is not str or len(field) > _FIELD_LENGTH:
+            path.guessed = True
+            return distinct([wording(path, field)[:_FIELD_LENGTH] for field in wanted])
+    return distinct(wanted)
 
 
 def _run_examples(path: Path, arguments: Arguments, keywords: Keywords) -> tuple[Any, ...]:
