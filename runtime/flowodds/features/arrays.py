@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,24 @@ class WorkflowFeatures(NamedTuple):
     node_intents: Floats = np.zeros(0, np.float32)
     node_shares: Floats = np.zeros(0, np.float32)
     llms: tuple[tuple[str, float], ...] = ()
+
+
+# Fields of `WorkflowFeatures`, each for a whole batch: a NumPy call costs more than one workflow's numbers do.
+Columns = dict[str, Iterable[Any]]
+
+
+def from_columns(columns: Mapping[str, Iterable[Any]]) -> list[WorkflowFeatures]:
+    defaults = {name: repeat(value) for name, value in WorkflowFeatures._field_defaults.items()}
+    return list(map(WorkflowFeatures, *map({**defaults, **columns}.__getitem__, WorkflowFeatures._fields)))
+
+
+def end_to_end(rows: Iterable[Iterable[float]]) -> Floats:
+    return np.fromiter(chain.from_iterable(rows), np.float32)
+
+
+def cut(array: NDArray[Any], lengths: Iterable[int]) -> list[NDArray[Any]]:
+    """Consecutive views of these lengths."""
+    return [array[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
 def collate(batch: Sequence[WorkflowFeatures], without: Collection[str] = ()) -> dict[str, NDArray[Any]]:

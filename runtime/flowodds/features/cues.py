@@ -1,9 +1,8 @@
 """What a prompt asks for, from its wording. A few broad cues carry over between runs better than words do."""
 
-import re
-from functools import lru_cache
+from flowodds.features.memo import Memo
 
-_WORD = re.compile(r"[a-z]+")
+_ONLY_LETTERS = bytes(byte if bytes([byte]).islower() else ord(" ") for byte in range(256))
 _CUES = {
     "reason": "step steps think reasoning stepwise carefully",
     "solve": "solve solving compute calculate calculation calculations",
@@ -26,14 +25,17 @@ _CUES = {
     "code": "code python function",
     "confidence": "confidence score",
 }
-_CUE_OF = {word: cue for cue, words in _CUES.items() for word in words.split()}
+_CUE_OF = {word.encode(): cue for cue, words in _CUES.items() for word in words.split()}
 _READ_CHARACTERS = 2000
 
 
 def cues(prompt: str) -> tuple[str, ...]:
-    return _cues(prompt[:_READ_CHARACTERS])
+    return _KNOWN[prompt[:_READ_CHARACTERS]]
 
 
-@lru_cache(maxsize=256)
 def _cues(prompt: str) -> tuple[str, ...]:
-    return tuple(sorted({_CUE_OF[word] for word in _CUE_OF.keys() & _WORD.findall(prompt.lower())}))
+    words = prompt.lower().encode("ascii", "replace").translate(_ONLY_LETTERS).split()
+    return tuple(sorted(set(filter(None, map(_CUE_OF.get, words)))))
+
+
+_KNOWN = Memo(_cues, entries=2048, longest=_READ_CHARACTERS)

@@ -48,8 +48,12 @@ def gather_facts(trace: Trace) -> Facts:
     feeding = trace.upstream(set(answering))
     used = trace.upstream(feeding | trace.steering) if trace.steering else feeding
     depths: list[int] = []
-    for call in calls:
-        depths.append(1 + max([depths[s] for s, _ in call.inputs if 0 <= s < len(depths)], default=0))
+    for index, call in enumerate(calls):
+        deepest = 0
+        for source, _ in call.inputs:
+            if 0 <= source < index and depths[source] > deepest:
+                deepest = depths[source]
+        depths.append(deepest + 1)
     finals = sorted(answering, key=answering.__getitem__, reverse=True)[:_MAX_FINAL_CALLS]
     final_depth = depths[finals[0]] if finals else 0
 
@@ -59,8 +63,9 @@ def gather_facts(trace: Trace) -> Facts:
     named[f"depth {_bucket(final_depth)}"] = 1
     named[f"feeding {_bucket(len(feeding) - (-1 in feeding))}"] = 1
     _ending_facts(trace, named)
+    final_odds = sum(map(answering.__getitem__, finals))
     for index in finals:
-        _final_call_facts(trace, calls[index], answering[index] / sum(answering[i] for i in finals), named)
+        _final_call_facts(trace, calls[index], answering[index] / final_odds, named)
     hops = _hops_to_task(trace, finals[:1])
     solvers = [calls[index] for index in feeding if index >= 0 and _solves(calls[index])]
     named[f"hops to task {trace.dialect} {hops}"] = 1
@@ -83,7 +88,7 @@ def gather_facts(trace: Trace) -> Facts:
         log1p(final_depth),
         log1p(trace.paths),
         float(-1 in feeding),
-        sum([index not in used for index in range(len(calls))]) / count,
+        (len(calls) - len(used) + (-1 in used)) / count,
         sum([bool(call.dropped) for call in calls]) / count,
         sum([TASK in call.inputs for call in calls]) / count,
         sum([failure.odds for failure in trace.failures]),
@@ -136,7 +141,8 @@ def _solves(call: Call) -> bool:
         return False
     if call.operator != "Agent":
         return len(call.inputs) == 1 and call.operator != "Rephrase"
-    return any("answer" in field or "solution" in field or field == "code" for field in call.fields[1:])
+    later = " ".join(call.fields[1:])
+    return "answer" in later or "solution" in later or "code" in call.fields[1:]
 
 
 def _hops_to_task(trace: Trace, start: list[int]) -> int:
@@ -166,7 +172,7 @@ def _ending_facts(trace: Trace, named: dict[str, float]) -> None:
         call, kind = trace.calls[index], _field_kind(field)
         position = call.fields.index(field) if field in call.fields else 0
         before = call.fields[:position]
-        thinks = any(_THOUGHT.search(earlier) for earlier in before)
+        thinks = any(map(_THOUGHT.search, before))
         for fact in (
             f"returns {form} {kind}",
             f"field {call.operator} {field}",
@@ -210,21 +216,29 @@ def _final_call_facts(trace: Trace, call: Call, share: float, named: dict[str, f
 
 
 def _step_facts(call: Call, *, feeds: bool, named: dict[str, float]) -> None:
-    place = "feeds" if feeds else "aside"
+    place, sees_task = "feeds" if feeds else "aside", TASK in call.inputs
     named[f"{place} {call.operator}"] = 1
     if call.operator == "Agent":
-        named[f"{place} shape {[_field_kind(field) for field in call.fields[:4]]}"] = 0.5
-        for field in call.fields[:8]:
-            named[f"asks for {field}"] = 0.3
+        named.update(_field_facts(place, call.fields[:8]))
         if call.temperature is not None:
             named[f"{place} temperature {call.temperature:.1f}"] = 0.3
     if feeds:
-        for cue in cues(call.prompt):
-            named[f"cue {cue} {'later' if len(call.inputs) > (TASK in call.inputs) else 'first'}"] = 0.3
-    if TASK not in call.inputs:
+        named.update(_cue_facts(cues(call.prompt), "later" if len(call.inputs) > sees_task else "first"))
+    if not sees_task:
         named[f"{place} {call.operator} without task"] = 0.5
     for tool in call.tools[:8]:
         named[f"tool {tool}"] = 0.5
+
+
+@lru_cache(maxsize=1024)
+def _field_facts(place: str, fields: tuple[str, ...]) -> dict[str, float]:
+    shape = f"{place} shape {[_field_kind(field) for field in fields[:4]]}"
+    return {shape: 0.5} | {f"asks for {field}": 0.3 for field in fields}
+
+
+@lru_cache(maxsize=1024)
+def _cue_facts(found: tuple[str, ...], turn: str) -> dict[str, float]:
+    return {f"cue {cue} {turn}": 0.3 for cue in found}
 
 
 def _merge_repeats(
@@ -236,12 +250,17 @@ def _merge_repeats(
             index
         )
     step_of = {index: number for number, members in enumerate(groups.values()) for index in members}
-    links = [(step_of[source], step_of[target]) for source, target in trace.links]
+    links = {
+        (step_of[source], step_of[target]): None
+        for target, call in enumerate(trace.calls)
+        for source, _ in call.inputs
+        if source >= 0
+    }
     steps = []
     for members in groups.values():
         call = trace.calls[members[-1]]
         numbers = (
-            sum([answering.get(index, 0.0) for index in members]),
+            sum(filter(None, map(answering.get, members)), 0.0),
             float(not feeding.isdisjoint(members)),
             float(not used.isdisjoint(members)),
             float(TASK in call.inputs),
@@ -257,4 +276,4 @@ def _merge_repeats(
             log1p(call.llm_calls[1]),
         )
         steps.append(Step(call, numbers))
-    return steps, list(dict.fromkeys(links))
+    return steps, list(links)

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import compress
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flowodds.features import hashing, wording
-from flowodds.features.arrays import WorkflowFeatures
+from flowodds.features.arrays import Columns, WorkflowFeatures, cut, end_to_end, from_columns
 from flowodds.features.facts import Facts, gather_facts
 from flowodds.features.memo import Memo
 from flowodds.features.tasks import TASK_NUMBERS, task_numbers
 from flowodds.features.text import Floats, TextEncoder
-from flowodds.features.views import Texts, encode_groups, view_arrays, view_texts
+from flowodds.features.views import Texts, encode_groups, fact_columns, per_group, view_columns, view_texts
 from flowodds.tracing import Trace
 from flowodds.workflow import Workflow
 
 _TEMPLATE_SALT = 2 * len(hashing.DIALECTS)
+
+
+class Ngrams(NamedTuple):
+    """The two texts of a workflow whose n-grams are hashed."""
+
+    dialect: str
+    program: str
+    prompt: str
+    prompt_salt: int = 0
+    prompt_gain: float = 1.0
 
 
 class Featurizer:
@@ -42,20 +54,33 @@ class Featurizer:
         workflows, traces = as_scored(workflows, traces)
         facts = [gather_facts(trace) for trace in traces]
         texts = [view_texts(*pair, name_llms=False) for pair in zip(workflows, facts, strict=True)]
-        row_of: dict[str, int] = {}
-        rows = [[row_of.setdefault(text, len(row_of)) for text in group.prose] for group in texts]
-        prompts = {prompt: None for group in texts for prompt in group.prose[:-2]}
-        prose = self.text.encode(list(row_of))
-        intents = np.zeros((len(row_of), 2 * self.text.dimension + wording.INTENT_NUMBERS), np.float32)
-        intents[[row_of[prompt] for prompt in prompts]] = self.intents(list(prompts))
+        prose = encode_groups(self.text, [group.prose for group in texts])
+        intents = per_group(self.intents, [group.prose[:-2] for group in texts])
         code = encode_groups(self.code, [group.code for group in texts])
-        found = zip(workflows, traces, facts, texts, code, rows, strict=True)
-        return [
-            self._assemble(
-                trace.dialect, workflow.model or model or "", own, words, coded, prose[at], intents[at[:-2]]
-            )
-            for workflow, trace, own, words, coded, at in found
-        ]
+        named, ngrams, shares, llms = [], [], [], []
+        for workflow, trace, own, words in zip(workflows, traces, facts, texts, strict=True):
+            if trace.dialect == "graph":
+                named.append(_graph_facts(own, words))
+                ngrams.append(_graph_ngrams(words))
+            else:
+                named.append(own.named)
+                ngrams.append(Ngrams(trace.dialect, words.code[-1], words.prose[-1]))
+            working = _working_steps(own)
+            shares.append(_step_shares(own, working))
+            llms.append(_llm_shares(own, working, workflow.model or model or ""))
+        styles = [self._styles[group.prose[-1]] for group in texts]
+        return from_columns(
+            {
+                **view_columns(facts, prose, code),
+                **fact_columns(named),
+                **self._ngram_columns(ngrams),
+                "context": [hashing.context(trace.dialect, "") for trace in traces],
+                "style": end_to_end(styles).reshape(-1, wording.STYLE_NUMBERS),
+                "node_intents": intents,
+                "node_shares": cut(end_to_end(shares), map(len, shares)),
+                "llms": llms,
+            }
+        )
 
     def tasks(self, texts: Sequence[str]) -> Floats:
         numbers = np.array([task_numbers(text, self.text.words) for text in texts], np.float32)
@@ -65,62 +90,46 @@ class Featurizer:
         """Per prompt: its negated words and its last sentence, embedded, then its signs of junk."""
         found = [self._intents[prompt] for prompt in prompts]
         [vectors] = encode_groups(self.text, [[text for intent in found for text in intent[:2]]])
-        numbers = np.array([intent.numbers for intent in found], np.float32)
+        numbers = end_to_end([intent.numbers for intent in found])
         return np.hstack(
             [vectors.reshape(-1, 2 * self.text.dimension), numbers.reshape(-1, wording.INTENT_NUMBERS)]
         )
 
-    def _assemble(
-        self,
-        dialect: str,
-        model: str,
-        facts: Facts,
-        texts: Texts,
-        code: Floats,
-        prose: Floats,
-        intents: Floats,
-    ) -> WorkflowFeatures:
-        everything, final = texts.prose[-2:]
-        if dialect == "graph":  # it has no program in which its other prompts would show
-            brevity = wording.brevity(everything)
-            named = {
-                name: weight * (brevity if "cue " in name else 1) for name, weight in facts.named.items()
-            }
-            named |= wording.layout_facts(final)
-            # A template's words mean other things than a system prompt's, so they are hashed apart.
-            salt, gain = _TEMPLATE_SALT * wording.is_template(everything), 1.5 * brevity
-            ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], everything, salt, gain)
-        else:
-            named = facts.named
-            ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], final)
-        working = _working_steps(facts)
-        return WorkflowFeatures(
-            **view_arrays(facts, prose, code),
-            context=hashing.context(dialect, ""),
-            fact_ids=hashing.hash_facts(named),
-            fact_weights=np.array(list(named.values()), np.float32),
-            ngram_ids=ngram_ids,
-            ngram_weights=ngram_weights,
-            style=np.array(self._styles[final], np.float32),
-            node_intents=intents,
-            node_shares=np.array(_step_shares(facts, working), np.float32),
-            llms=_llm_shares(facts, working, model),
-        )
+    def _ngram_columns(self, batch: list[Ngrams]) -> Columns:
+        ids, counts = hashing.hash_ngrams(self._salted_tokens(batch))
+        gains = [gain for ngrams in batch for gain in (3, ngrams.prompt_gain * 1.5)]
+        weights = [gain / max(count, 16) ** 0.5 for gain, count in zip(gains, counts, strict=True)]
+        lengths = list(map(add, counts[::2], counts[1::2]))
+        return {
+            "ngram_ids": cut(ids, lengths),
+            "ngram_weights": cut(np.array(weights, np.float32).repeat(counts), lengths),
+        }
 
-    def _ngrams(
-        self, dialect: str, program: str, prompt: str, prompt_salt: int = 0, prompt_gain: float = 1.0
-    ) -> tuple[NDArray[np.int32], Floats]:
-        salt = 2 * hashing.DIALECTS.index(dialect)
-        in_program = hashing.hash_ngrams(self.code.words.token_ids(program), salt)
-        in_prompt = hashing.hash_ngrams(self.text.words.token_ids(prompt), salt + 1 + prompt_salt)
-        weights = np.full(len(in_program) + len(in_prompt), 3 / max(len(in_program), 16) ** 0.5, np.float32)
-        weights[len(in_program) :] = prompt_gain * 1.5 / max(len(in_prompt), 16) ** 0.5
-        return np.concatenate([in_program, in_prompt]), weights
+    def _salted_tokens(self, batch: list[Ngrams]) -> Iterator[tuple[NDArray[np.int32], int]]:
+        for dialect, program, prompt, prompt_salt, _ in batch:
+            salt = 2 * hashing.DIALECTS.index(dialect)
+            yield self.code.words.token_ids(program), salt
+            yield self.text.words.token_ids(prompt), salt + 1 + prompt_salt
 
 
 def as_scored(workflows: Sequence[Workflow], traces: Sequence[Trace]) -> tuple[list[Workflow], list[Trace]]:
     pairs = [workflow.as_scored(trace) for workflow, trace in zip(workflows, traces, strict=True)]
     return [workflow for workflow, _ in pairs], [trace for _, trace in pairs]
+
+
+def _graph_facts(facts: Facts, texts: Texts) -> dict[str, float]:
+    everything, final = texts.prose[-2:]
+    brevity = wording.brevity(everything)
+    named = {name: weight * (brevity if "cue " in name else 1) for name, weight in facts.named.items()}
+    return named | wording.layout_facts(final)
+
+
+def _graph_ngrams(texts: Texts) -> Ngrams:
+    """Of all its prompts, as a graph has no program in which the others would show."""
+    everything = texts.prose[-2]
+    # A template's words mean other things than a system prompt's, so they are hashed apart.
+    salt = _TEMPLATE_SALT * wording.is_template(everything)
+    return Ngrams("graph", texts.code[-1], everything, salt, 1.5 * wording.brevity(everything))
 
 
 def _working_steps(facts: Facts) -> list[bool]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from zlib import crc32
 
@@ -18,29 +18,56 @@ NGRAM_BUCKETS = 16384
 DIALECTS = ("adas", "aflow", "graph", "unknown")
 CONTEXT_SIZE = 128
 _SINGLE, _PAIR, _MIX, _DROPPED_BITS = map(np.uint32, (2654435761, 2246822519, 7, 18))
+_CHUNK_TOKENS = 8192
 _NAME_PART = re.compile(r"[a-z]+|[0-9][0-9a-z.]*")
 
 
-def _buckets(names: Iterable[str], size: int) -> list[int]:
-    return [crc32(name.encode("utf-8", "replace")) % size for name in names]
+def _bucket(name: str, size: int) -> int:
+    return crc32(name.encode("utf-8", "replace")) % size
 
 
-_FACT_BUCKET = Memo(lambda name: _buckets([name], FACT_BUCKETS)[0], entries=20_000, longest=200)
+_FACT_BUCKET = Memo(lambda name: _bucket(name, FACT_BUCKETS), entries=20_000, longest=200)
 
 
 def hash_facts(facts: Iterable[str]) -> NDArray[np.int32]:
     return np.fromiter(map(_FACT_BUCKET.__getitem__, facts), np.int32)
 
 
-def hash_ngrams(tokens: NDArray[np.int32], salt: int) -> NDArray[np.int32]:
-    """The distinct buckets of all single tokens and adjacent pairs."""
-    single = (tokens.view(np.uint32) + np.uint32(salt << 20)) * _SINGLE
-    pairs = (single[:-1] ^ (single[1:] >> _MIX)) * _PAIR
-    buckets = np.concatenate([single, pairs]) >> _DROPPED_BITS
-    buckets.sort()
-    distinct = np.ones(len(buckets), bool)
-    np.not_equal(buckets[1:], buckets[:-1], out=distinct[1:])
-    return buckets[distinct].view(np.int32)
+def hash_ngrams(texts: Iterable[tuple[NDArray[np.int32], int]]) -> tuple[NDArray[np.int32], list[int]]:
+    """For each text, given as its tokens and a salt: the distinct buckets of all tokens and adjacent pairs.
+
+    Returns them end to end, and how many each text has.
+    """
+    buckets, counts = [np.zeros(0, np.int32)], []
+    for chunk in _chunks(texts):
+        lengths = [len(tokens) for tokens, _ in chunk]
+        salts = np.array([salt << 20 for _, salt in chunk], np.uint32).repeat(lengths)
+        single = (np.concatenate([tokens for tokens, _ in chunk]).view(np.uint32) + salts) * _SINGLE
+        pairs = (single[:-1] ^ (single[1:] >> _MIX)) * _PAIR
+        # With its text's number above each bucket, one sort serves the whole chunk.
+        starts = np.arange(len(chunk) + 1, dtype=np.uint32) * np.uint32(NGRAM_BUCKETS)
+        owners = starts[:-1].repeat(lengths)
+        pair_keys = (owners[1:] | (pairs >> _DROPPED_BITS))[owners[1:] == owners[:-1]]
+        keys = np.concatenate([owners | (single >> _DROPPED_BITS), pair_keys])
+        keys.sort()
+        distinct = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=distinct[1:])
+        keys = keys.compress(distinct)
+        buckets.append((keys & np.uint32(NGRAM_BUCKETS - 1)).view(np.int32))
+        counts += np.diff(keys.searchsorted(starts)).tolist()
+    return np.concatenate(buckets), counts
+
+
+def _chunks(texts: Iterable[tuple[NDArray[np.int32], int]]) -> Iterator[list[tuple[NDArray[np.int32], int]]]:
+    chunk, size = [], 0
+    for text in texts:
+        chunk.append(text)
+        size += 1 + len(text[0])
+        if size >= _CHUNK_TOKENS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def name_parts(model: str) -> list[str]:
@@ -54,7 +81,7 @@ def context(dialect: str, model: str) -> Floats:
     vector = np.zeros(CONTEXT_SIZE, np.float32)
     vector[DIALECTS.index(dialect)] = 1
     parts = name_parts(model)
-    for bucket in _buckets(parts, CONTEXT_SIZE - len(DIALECTS)):
-        vector[len(DIALECTS) + bucket] += len(parts) ** -0.5
+    for part in parts:
+        vector[len(DIALECTS) + _bucket(part, CONTEXT_SIZE - len(DIALECTS))] += len(parts) ** -0.5
     vector.flags.writeable = False
     return vector

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -9,12 +10,15 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from flowodds.features.memo import Memo
 
 Floats = NDArray[np.float32]
 TOKENIZER_FILE = "tokenizer.json"
 _POOLING_CHUNK = 16_384
+_BERT_PIECE = re.compile(r"[A-Za-z0-9]+|.")
 
 
 class TextEncoder(Protocol):
@@ -40,6 +44,11 @@ class WordCache(Memo[bytes]):
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
+        self._cuts_like_bert = isinstance(tokenizer.normalizer, BertNormalizer) and isinstance(
+            tokenizer.pre_tokenizer, BertPreTokenizer
+        )
+        added = [re.escape(token.content) for token in tokenizer.get_added_tokens_decoder().values()]
+        self._added_token = re.compile("|".join(added) or "(?!)", re.IGNORECASE)
         # Several features read the same text, one after another.
         self._texts = Memo(self._join, entries=4096, longest=6000)
 
@@ -47,6 +56,10 @@ class WordCache(Memo[bytes]):
         return self._texts[text]
 
     def _tokenize(self, word: str) -> bytes:
+        # BERT cuts at every mark, and most new words, such as `agent([task,`, are made of known pieces.
+        is_plain = word.isascii() and word.isprintable() and not self._added_token.search(word)
+        if self._cuts_like_bert and is_plain and len(pieces := _BERT_PIECE.findall(word)) > 1:
+            return b"".join(map(self.__getitem__, pieces))
         return np.array(
             self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids, np.int32
         ).tobytes()
@@ -88,6 +101,8 @@ class TokenTable:
 
     def _sum(self, text: str) -> bytes:
         ids = self.words.token_ids(text)
+        if len(ids) <= _POOLING_CHUNK:
+            return np.add.reduce(self._table.take(ids, 0)).tobytes()
         total = np.add.reduce(self._table.take(ids[:_POOLING_CHUNK], axis=0))
         for start in range(_POOLING_CHUNK, len(ids), _POOLING_CHUNK):
             total += np.add.reduce(self._table.take(ids[start : start + _POOLING_CHUNK], axis=0))

@@ -8,12 +8,12 @@ from math import log1p
 import numpy as np
 
 from flowodds.features import hashing
-from flowodds.features.arrays import WorkflowFeatures
+from flowodds.features.arrays import WorkflowFeatures, from_columns
 from flowodds.features.facts import Facts, gather_facts
-from flowodds.features.featurizer import Featurizer, as_scored
+from flowodds.features.featurizer import Featurizer, Ngrams, as_scored
 from flowodds.features.tasks import TASK_NUMBERS, plain
 from flowodds.features.text import Floats
-from flowodds.features.views import Texts, encode_groups, view_arrays, view_texts
+from flowodds.features.views import encode_groups, fact_columns, view_columns, view_texts
 from flowodds.tracing import Trace
 from flowodds.workflow import Workflow
 
@@ -31,29 +31,19 @@ class FeaturizerV1(Featurizer):
         texts = [view_texts(*pair, name_llms=True) for pair in zip(workflows, facts, strict=True)]
         prose = encode_groups(self.text, [group.prose for group in texts])
         code = encode_groups(self.code, [group.code for group in texts])
-        return [
-            self._gather(trace.dialect, workflow.model or model or "", *rest)
-            for workflow, trace, *rest in zip(workflows, traces, facts, texts, prose, code, strict=True)
-        ]
+        named, ngrams, contexts = [], [], []
+        for workflow, trace, own, words in zip(workflows, traces, facts, texts, strict=True):
+            llm = workflow.model or model or ""
+            named.append(own.named | _model_facts(own, llm))
+            ngrams.append(Ngrams(trace.dialect, words.code[-1], words.prose[-1]))
+            node_model = own.final.model if own.final else None
+            contexts.append(hashing.context(trace.dialect, (node_model or llm)[-100:]))
+        columns = view_columns(facts, prose, code) | fact_columns(named) | self._ngram_columns(ngrams)
+        return from_columns(columns | {"context": contexts})
 
     def tasks(self, texts: Sequence[str]) -> Floats:
         numbers = np.array([_task_numbers(text) for text in texts], np.float32).reshape(-1, TASK_NUMBERS)
         return np.concatenate([self.text.encode(texts), numbers], axis=1)
-
-    def _gather(
-        self, dialect: str, model: str, facts: Facts, texts: Texts, prose: Floats, code: Floats
-    ) -> WorkflowFeatures:
-        named = facts.named | _model_facts(facts, model)
-        ngram_ids, ngram_weights = self._ngrams(dialect, texts.code[-1], texts.prose[-1])
-        node_model = facts.final.model if facts.final else None
-        return WorkflowFeatures(
-            **view_arrays(facts, prose, code),
-            context=hashing.context(dialect, (node_model or model)[-100:]),
-            fact_ids=hashing.hash_facts(named),
-            fact_weights=np.array(list(named.values()), np.float32),
-            ngram_ids=ngram_ids,
-            ngram_weights=ngram_weights,
-        )
 
 
 def _model_facts(facts: Facts, model: str) -> dict[str, float]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowodds.features.facts import NODE_NUMBERS, Facts
+from flowodds.features.arrays import Columns, cut, end_to_end
+from flowodds.features.design import Design
+from flowodds.features.facts import NODE_NUMBERS, WORKFLOW_NUMBERS, Facts
+from flowodds.features.hashing import hash_facts
 from flowodds.features.text import Floats, TextEncoder
 from flowodds.tracing import Call
 from flowodds.workflow import Workflow
@@ -34,8 +38,8 @@ def view_texts(workflow: Workflow, facts: Facts, *, name_llms: bool) -> Texts:
         [everything] = _prefer([workflow.extra], "full_prompts", [everything])
     else:
         lines = ["", *workflow.code.split("\n")]
-        numbers = [min(call.line or 0, len(lines) - 1) for call in calls]
-        statements = [lines[number].strip()[:_STATEMENT_CHARACTERS] for number in numbers]
+        last = len(lines) - 1
+        statements = [lines[min(call.line or 0, last)].strip()[:_STATEMENT_CHARACTERS] for call in calls]
         # AFlow's imports hold the run's folder and round number, which say nothing about the workflow.
         program = workflow.code[max(workflow.code.find("\nclass "), 0) :]
     final = facts.final.prompt if facts.final else ""
@@ -44,26 +48,39 @@ def view_texts(workflow: Workflow, facts: Facts, *, name_llms: bool) -> Texts:
 
 def encode_groups(encoder: TextEncoder, groups: list[list[str]]) -> list[Floats]:
     """An array per group, with each distinct text encoded once."""
-    row_of: dict[str, int] = {}
-    rows = [[row_of.setdefault(text, len(row_of)) for text in group] for group in groups]
-    vectors = encoder.encode(list(row_of))
-    return [vectors.take(group, axis=0) for group in rows]
+    return per_group(encoder.encode, groups)
 
 
-def view_arrays(facts: Facts, prose: Floats, code: Floats) -> dict[str, Any]:
+def per_group(compute: Callable[[list[str]], Floats], groups: list[list[str]]) -> list[Floats]:
+    """An array per group, of the row that `compute` gives each text. It is shown each distinct one once."""
+    texts = list(chain.from_iterable(groups))
+    row_of = dict(zip(dict.fromkeys(texts), count()))
+    rows = np.fromiter(map(row_of.__getitem__, texts), np.intp)
+    return cut(compute(list(row_of)).take(rows, axis=0), map(len, groups))
+
+
+def view_columns(facts: list[Facts], prose: list[Floats], code: list[Floats]) -> Columns:
     """The fields of `WorkflowFeatures` that are the same in every version, given the embedded `Texts`."""
-    count = len(prose) - 2
+    steps = [[step.numbers for step in own.steps] or [(0,) * NODE_NUMBERS] for own in facts]
+    step_numbers = end_to_end(chain.from_iterable(steps)).reshape(-1, NODE_NUMBERS)
     return {
-        "node_prompts": prose[:count],
-        "node_operators": code[:count],
-        "node_calls": code[count:-1],
-        "node_numbers": np.array([step.numbers for step in facts.steps] or [(0,) * NODE_NUMBERS], np.float32),
-        "links": facts.links,
-        "code": code[-1],
-        "prompts": prose[-2],
-        "final_prompt": prose[-1],
-        "numbers": np.array(facts.numbers, np.float32),
-        "design": np.array(facts.design, np.float32),
+        "node_prompts": [rows[:-2] for rows in prose],
+        "node_operators": [rows[: len(rows) // 2] for rows in code],
+        "node_calls": [rows[len(rows) // 2 : -1] for rows in code],
+        "node_numbers": cut(step_numbers, map(len, steps)),
+        "links": [own.links for own in facts],
+        "code": [rows[-1] for rows in code],
+        "prompts": [rows[-2] for rows in prose],
+        "final_prompt": [rows[-1] for rows in prose],
+        "numbers": end_to_end([own.numbers for own in facts]).reshape(-1, WORKFLOW_NUMBERS),
+        "design": end_to_end([own.design for own in facts]).reshape(-1, len(Design._fields)),
+    }
+
+
+def fact_columns(named: list[dict[str, float]]) -> Columns:
+    return {
+        "fact_ids": cut(hash_facts(chain.from_iterable(named)), map(len, named)),
+        "fact_weights": cut(end_to_end(map(dict.values, named)), map(len, named)),
     }
 
 

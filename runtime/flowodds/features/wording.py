@@ -22,6 +22,7 @@ _COUNTED_MARKS = ("\n", "\"'", "?", ":", "<", "*#", ",", ".")
 _NOT_LAYOUT = re.compile(r"[^\n{:?]+")
 _WORD = re.compile(r"\w+")
 _NEGATED = re.compile(r" (?:not|no|never|cannot|without|avoid|\w+n['\u2019]t) ((?:\w+ ?){1,3})")
+_SIGNS_OF_NEGATION = ("no", "never", "without", "avoid", "n'", "n\u2019")  # far quicker to rule out
 _SENTENCE_ENDS = (". ", "! ", "? ", "\n")
 _GLUE_WORDS = "a an the and or of to in on for with by as is are be it this that you your from if then not do"
 _GLUE = frozenset(_GLUE_WORDS.split())
@@ -50,12 +51,13 @@ def read_intent(prompt: str, vocabulary: WordCache) -> Intent:
         log1p(len(words)) / 2 - 1,
         log1p(len(vocabulary.token_ids(text)) / count),
         len(set(words)) / count,
-        2 * sum([word in _GLUE for word in words]) / count,
+        2 * sum(map(_GLUE.__contains__, words)) / count,
         sum(map(str.isalpha, words)) / count,
         float(text.isascii()),
     )
     start = max([text.rfind(end) + len(end) if end in text else 0 for end in _SENTENCE_ENDS])
-    return Intent(" ".join(_NEGATED.findall(f" {lower}")), text[start:] if start else prompt, numbers)
+    negated = _NEGATED.findall(f" {lower}") if any(map(lower.__contains__, _SIGNS_OF_NEGATION)) else ()
+    return Intent(" ".join(negated), text[start:] if start else prompt, numbers)
 
 
 def brevity(prompt: str) -> float:
@@ -75,7 +77,7 @@ def style(prompt: str, vocabulary: WordCache) -> list[float]:
     tokens, words, ending = vocabulary.token_ids(prompt), prompt.split(), prompt.strip()[-1:]
     count, slots = len(words) or 1, len(_SLOT.findall(prompt))
     # A word that the tokenizer must split is rare or misspelt. Each token takes four bytes.
-    split = sum([len(vocabulary[word]) > 4 for word in words if word.isalpha()])
+    split = sum([len(vocabulary[word]) > 4 for word in filter(str.isalpha, words)])
     details = (
         log1p(split),
         5 * split / count,
