@@ -12,6 +12,7 @@ from flowodds.racing import Comparison, OutageError
 from flowodds.racing.betting import Wager
 from flowodds.racing.known import match_known
 from flowodds.readers.prompting import prompt_workflow
+from flowodds.storage.journal import Journal
 from flowodds.testing import assert_no_regression
 
 TASKS = list(range(200))
@@ -174,6 +175,60 @@ def test_fast_outcomes_count_no_sooner_than_slow_ones():
     assert (comparison.gate().verdict, comparison.gate().pairs) == ("undecided", 0)
     comparison.tell(first, 0)
     assert comparison.gate().verdict == "pass"
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_fast_successes_cannot_take_the_slots_of_slow_failures(size):
+    comparison, play, slow = Comparison(0.5, 0.6, range(size), budget=400), coin(), []
+    while trials := comparison.ask_batch(64 - len(slow)):
+        for trial in trials:
+            if (score := play(trial.candidate, trial.task)) or trial.candidate_index:
+                comparison.tell(trial, score)
+            else:
+                slow.append(trial)
+    assert comparison.gate().verdict == "undecided" and comparison.spent < 2 * (size + 10)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_flaky_service_does_not_wear_out_a_few_tasks(size):
+    rng, comparison = random.Random(0), Comparison("new", "old", range(size), budget=600, margin=0.05)
+    while trial := comparison.ask():
+        comparison.tell(trial, None if rng.random() < 0.1 else 0.7)
+    assert comparison.gate().verdict == "pass"
+
+
+@pytest.mark.parametrize("side", ["new", "old"])
+@pytest.mark.parametrize("tasks", [TASKS, [0, 1]])
+def test_a_side_that_dies_midway_stops_it_and_fails_the_test(side, tasks):
+    calls = []
+    evaluate = counted(lambda one, _: None if one == side and len(calls) > 10 else 0.5, calls)
+    with (
+        pytest.warns(RuntimeWarning, match="outages"),
+        pytest.raises(AssertionError, match="Outages stopped"),
+    ):
+        assert_no_regression("new", "old", tasks, evaluate, budget=600, allow_undecided=True, backoff=0)
+    assert len(calls) < 100
+
+
+def test_a_later_comparison_leaves_an_earlier_verdict_as_it_was(tmp_path):
+    def run(candidate, baseline_score):
+        def evaluate(side, task):
+            return baseline_score if side == "old" else 0.7
+
+        return compare(candidate, "old", range(5), evaluate, budget=80, journal=tmp_path / "gate.jsonl")
+
+    first = run("new", 0.2)
+    with Journal(tmp_path / "gate.jsonl") as journal:
+        journal.write("old", 0, 1.0, run="another")
+    assert first.verdict == "pass" and run("new", 0.2) == first
+
+
+def test_the_candidates_records_never_stand_in_for_the_baselines():
+    new, old = (prompt_workflow("Be brief.", model=f"{host}/small") for host in ("cheap", "dear"))
+    known = [(side, task, float(side is old)) for side in (new, old) for task in TASKS]
+    gate = compare(new, old, TASKS, lambda side, _: float(side is old), budget=100, known=known)
+    assert (gate.verdict, gate.baseline.mean) == ("fail", 1)
+    assert compare(old, old, TASKS, lambda *_: 1, budget=5, known=known[len(TASKS) :]).reused == 5
 
 
 def test_workers_and_async_give_the_same_verdict():

@@ -16,7 +16,7 @@ from flowodds.errors import InputError
 from flowodds.racing.allocation import Claim
 from flowodds.racing.api import Evaluate, Race
 from flowodds.racing.arguments import require_amount, require_confidence, require_list
-from flowodds.racing.known import Known, match_known
+from flowodds.racing.known import Known, match_baseline
 from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SET_ASIDE, STRIKES_TO_STOP
 from flowodds.racing.pairs import BASELINE, CANDIDATE, SIDES, Pairs
 from flowodds.racing.predictor import Predictor, require_predictor
@@ -59,7 +59,7 @@ class Comparison(Race):
         both, tasks = [candidate, baseline], require_list(tasks, "tasks")
         if not tasks:
             raise InputError("a comparison needs at least one task")
-        recorded = match_known(known, [baseline], tasks, model)
+        recorded = match_baseline(known, candidate, baseline, tasks, model)
         offsets = _offsets(require_predictor(scorer), both, tasks, model)
         order = np.random.default_rng(seed).permutation(len(tasks))
         self._pairs = Pairs(order, offsets, self._margin, 1 - confidence, fixed)
@@ -79,8 +79,8 @@ class Comparison(Race):
             timeout=timeout,
             backoff=backoff,
         )
-        earlier = [(task, Reading(*outcome)) for _, task, outcome in recorded]
-        journaled = self._memory.from_other_runs(BASELINE) if self._memory else []
+        earlier = [(task, Reading(*outcome)) for task, outcome in recorded]
+        journaled = self._memory.borrow(BASELINE) if self._memory else []
         # The same outcomes may come both ways, and must not count twice.
         covered = {task for task, _ in journaled}
         for task, reading in journaled + [pair for pair in earlier if pair[0] not in covered]:
@@ -124,21 +124,29 @@ class Comparison(Race):
     def _is_lost(self, side: int, task: int) -> bool:
         """Whether the pair keeps failing while the service is up."""
         outages = self._standings.outages
-        failures = outages.failed_tasks.get(side, []).count(task)
-        return failures >= STRIKES_TO_SET_ASIDE and not outages.streak.pairs
+        if outages.streak.pairs or self._pairs.stumbles(side, task) < STRIKES_TO_SET_ASIDE:
+            return False
+        return outages.failed_tasks[side].count(task) >= STRIKES_TO_SET_ASIDE
+
+    def _is_down(self, side: int) -> bool:
+        """Whether it has stopped giving outcomes, which the other side's successes would hide."""
+        if self._standings.belief.measurements[side]:
+            return self._pairs.lost_in_a_row[side] >= STRIKES_TO_STOP
+        patience = min(STRIKES_TO_STOP, STRIKES_TO_SET_ASIDE * len(self.tasks))
+        return self._standings.outages.counts[side] >= patience
 
     def _reserve(self, among: list[int] | None, room: float, claim: Claim | None) -> Trial | None:
         outages, pairs = self._standings.outages, self._pairs
-        silent = [side for side in SIDES if not self._standings.belief.measurements[side]]
-        patience = min(STRIKES_TO_STOP, STRIKES_TO_SET_ASIDE * len(self.tasks))
-        if outages.cause is not None and any(outages.counts[side] >= patience for side in silent):
+        if outages.cause is not None and any(map(self._is_down, SIDES)):
             return self._stop("outage")
         # After an outage something untried goes first, to learn where the fault lies.
         for may_retry in (False, True) if outages.streak.pairs else (True,):
-            for slot in range(pairs.weighed, int(min(pairs.slots, self._horizon()))):
+            # Otherwise it stays within one pass, so that a slow outcome does not use up the budget.
+            end = pairs.weighed + len(self.tasks) if may_retry else self._horizon()
+            for slot in range(pairs.weighed, int(min(pairs.slots, end))):
                 task, repeat = pairs.place(slot)
                 wanted = [side for side in SIDES if self._is_wanted(side, task, repeat)]
-                if sides := [side for side in wanted if may_retry or not pairs.is_failing(side, task)]:
+                if sides := [side for side in wanted if may_retry or not pairs.stumbles(side, task)]:
                     prices = {side: self._price(self.candidates[side], self.tasks[task]) for side in wanted}
                     if sum(prices.values()) > room:
                         return self._stop("budget")
@@ -153,8 +161,9 @@ class Comparison(Race):
         return max(self._pairs.weighed, outcomes) + len(self._pending) + 2 * len(self.tasks)
 
     def _is_wanted(self, side: int, task: int, repeat: int) -> bool:
-        under_way = self._pending_tasks.get(side, []).count(task)
-        return self._pairs.count(side, task) + under_way <= repeat and not self._is_lost(side, task)
+        """A repeat waits for the one before it. Else a fast success could take a slow failure's slot."""
+        under_way = task in self._pending_tasks.get(side, ())
+        return self._pairs.count(side, task) <= repeat and not under_way and not self._is_lost(side, task)
 
     def _settle(
         self, candidate: int, task: int, reading: Reading, paid: float | None, started: int | None = None
@@ -207,6 +216,7 @@ def compare(
         fixed: outcomes never vary, so that one pass over the tasks settles it. The guarantee is void if
             they do vary. Without it, tasks are repeated for as long as the budget lasts.
         journal: a file to resume from. Comparisons that share it also share the baseline's outcomes.
+        workers: how many evaluations run at once. At most two for each task do.
 
     Raises:
         OutageError: no task gave a score for both. If outages stop it later on, it warns and is undecided.

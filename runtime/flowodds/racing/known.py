@@ -36,6 +36,15 @@ def match_known(
     ]
 
 
+def match_baseline(
+    known: Known, candidate: Any, baseline: Any, tasks: Sequence[Any], model: str | None
+) -> list[tuple[int, Outcome]]:
+    """The baseline's outcomes by task index. The candidate's may fit it too, if only the host differs."""
+    is_same = _keys(candidate, model)[0] == _keys(baseline, model)[0]
+    found = match_known(known, [baseline] if is_same else [baseline, candidate], tasks, model)
+    return [(task, outcome) for row, task, outcome in found if row == 0]
+
+
 class _Index:
     def __init__(self, items: Sequence[Any], model: str | None) -> None:
         self._places: defaultdict[Hashable, list[int]] = defaultdict(list)

@@ -111,15 +111,24 @@ class Memory:
         for message in messages:
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
-    def from_other_runs(self, candidate: int) -> list[tuple[int, Reading]]:
-        """The candidate's outcomes under other run names, each with its task's index."""
+    def borrow(self, candidate: int) -> list[tuple[int, Reading]]:
+        """Take up, for free, the candidate's outcomes under other run names.
+
+        Those from before this run began are returned, each with its task's index. Later ones wait their
+        turn among this run's own, so that they cannot undo a verdict that it had reached.
+        """
         key, tasks = self.candidates.keys[candidate], self.tasks.indexes
-        return [
-            (tasks[entry.task], Reading(entry.score, entry.expense, entry.seconds))
-            for entry in self._open().entries()
-            if entry.run != self._run and entry.candidate == key and entry.task in tasks
-            if entry.score is not None
-        ]
+        earlier, self._backlog = [], deque()
+        for entry in self._open().entries():
+            if entry.run == self._run:
+                self._backlog.append(entry)
+            elif entry.candidate == key and entry.task in tasks and entry.score is not None:
+                if self._backlog:
+                    self._backlog.append(entry)
+                    self._prepaid[id(entry)] = entry
+                else:
+                    earlier.append((tasks[entry.task], Reading(entry.score, entry.expense, entry.seconds)))
+        return earlier
 
     def peek(self) -> tuple[int, int, Entry] | None:
         while self._backlog:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from statistics import fmean
 
@@ -22,10 +22,12 @@ class Pairs:
     A pair is weighed only after all those before it, so that fast outcomes count no sooner than slow ones.
 
     Outages may hide bad scores, so a pass must hold twice: with an outcome that never came counted against
-    the candidate, and with every outage scored as a failure, whatever its retry gave.
+    the candidate, and with every outage scored as a failure, whatever its retry gave. An outcome is given up
+    for its own slot only: the next pass asks for it again.
 
     Attributes:
         weighed: how many slots the verdict rests on.
+        lost_in_a_row: by side, how many of the latest of those slots lack its outcome.
     """
 
     def __init__(
@@ -37,9 +39,10 @@ class Pairs:
         self._first_try = Wager(-margin, risk, offsets, fixed=fixed)
         self._worse = Wager(0, risk, -offsets, fixed=fixed)
         self._readings: defaultdict[tuple[int, int], list[Reading]] = defaultdict(list)
-        self._stumbles: set[tuple[int, int, int]] = set()
+        self._stumbles: Counter[tuple[int, int, int]] = Counter()
         self._complete: list[tuple[Reading, Reading]] = []
         self.weighed = 0
+        self.lost_in_a_row = [0, 0]
         self.verdict: GateVerdict = "undecided"
 
     def __len__(self) -> int:
@@ -50,14 +53,16 @@ class Pairs:
         return self._order[slot % len(self._order)], slot // len(self._order)
 
     def count(self, side: int, task: int) -> int:
+        """How many passes have this outcome, or have given it up."""
         return len(self._readings.get((side, task), ()))
 
-    def is_failing(self, side: int, task: int) -> bool:
-        return (side, task, self.count(side, task)) in self._stumbles
+    def stumbles(self, side: int, task: int) -> int:
+        """How many tries at its next outcome have ended in an outage."""
+        return self._stumbles[side, task, self.count(side, task)]
 
     def note(self, side: int, task: int, reading: Reading) -> None:
         if reading.score is None:
-            self._stumbles.add((side, task, self.count(side, task)))
+            self._stumbles[side, task, self.count(side, task)] += 1
         else:
             self._readings[side, task].append(reading)
 
@@ -76,6 +81,10 @@ class Pairs:
             self._worse.add(task, _score(theirs, 0) - _score(ours, 1))
             if ours and theirs:
                 self._complete.append((ours, theirs))
+            for side in SIDES:
+                self.lost_in_a_row[side] = 0 if found[side] else self.lost_in_a_row[side] + 1
+                if not found[side]:
+                    self._readings[side, task].append(Reading(None))
             self.weighed += 1
             if self._retried.is_won and self._first_try.is_won:
                 self.verdict = "pass"
