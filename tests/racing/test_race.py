@@ -154,9 +154,17 @@ def test_workers_run_at_once_within_the_cap():
         ({"prior": Prior([0.5, float("nan")])}, "NaN"),
         ({"prior": Prior([[0.5] * 3] * 2)}, "3 tasks"),
         ({"prior": Prior([0.5, 70])}, "between 0 and 1"),
+        ({"cost": 0.01}, "cost must be a function"),
+        ({"prior": np.array([0.2, 0.8])}, "must be a Prior"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
     arguments = {"workflows": [0, 1], "tasks": [0, 1], "evaluate": lambda c, t: 1, "budget": 5}
     with pytest.raises(InputError, match=message):
         race(**{**arguments, **options})
+
+
+@pytest.mark.parametrize("margin", [5, float("nan"), "0.02"])
+def test_a_challenge_refuses_a_margin_that_is_no_share(margin):
+    with pytest.raises(InputError, match="margin"):
+        Race([0, 1], [0, 1], budget=5).challenge(1, pytest.fail, margin=margin)

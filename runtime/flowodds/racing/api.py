@@ -10,7 +10,7 @@ from typing import Any
 from flowodds.errors import InputError
 from flowodds.outcome import Outcome
 from flowodds.racing.allocation import Claim
-from flowodds.racing.arguments import require_confidence
+from flowodds.racing.arguments import require_confidence, require_margin
 from flowodds.racing.calls import is_async
 from flowodds.racing.core import AskTell
 from flowodds.racing.driver import Driver, Goal
@@ -18,7 +18,7 @@ from flowodds.racing.outages import FIRST_PAUSE
 from flowodds.racing.predictor import Predictor
 from flowodds.racing.prior import Prior
 from flowodds.racing.prospects import Question
-from flowodds.racing.records import OutageError, Preference, RaceResult, Trial, Verdict
+from flowodds.racing.records import Estimate, OutageError, Preference, RaceResult, Trial, Verdict
 from flowodds.storage.journal import Journal
 
 Evaluate = Callable[[Any, Any], float | Outcome | Awaitable[float | Outcome]]
@@ -81,6 +81,7 @@ class Race(AskTell):
         confident verdict rests on paired outcomes alone. Near equals never get one, so give a `budget`.
         """
         require_confidence(confidence)
+        require_margin(margin)
         challenger = self._index(challenger)
         if incumbent is None:
             others = [*self._standings.leaders(Question(2)), *range(min(2, len(self.candidates)))]
@@ -115,6 +116,8 @@ class Race(AskTell):
             ours, theirs = self._estimates(pair)
             if shown and self._reason == "confident":
                 probability = max(probability, confidence) if shown[0] else min(probability, 1 - confidence)
+            if self._reason == "confident":
+                _warn_of_walkover([ours, theirs], stacklevel=3)
             wins = probability > 0.5 and ours.measurements > 0
             return Verdict(wins, probability, ours, theirs, self.spent - before, self._reason)
 
@@ -234,4 +237,12 @@ def _on_trials(evaluate: Evaluate) -> Callable[[Trial], Any]:
 def _warn_of_outage(result: RaceResult) -> RaceResult:
     if result.reason == "outage":
         warnings.warn(f"outages stopped the race early: {result.cause!r}", RuntimeWarning, stacklevel=3)
+    elif result.reason == "confident":
+        _warn_of_walkover(result.estimates, stacklevel=4)
     return result
+
+
+def _warn_of_walkover(estimates: Iterable[Estimate], stacklevel: int) -> None:
+    if absent := [estimate.index for estimate in estimates if estimate.status == "set aside"]:
+        message = f"outages set aside candidates {absent}, which were not beaten and may be better"
+        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,17 @@ def require_confidence(confidence: float) -> float:
     if not 0.5 < require_amount(confidence, "the confidence") < 1:
         raise InputError(f"the confidence must be above 0.5 and below 1, not {confidence!r}")
     return confidence
+
+
+def require_margin(margin: float) -> None:
+    if not isinstance(margin, numbers.Real) or not -1 <= margin <= 1:
+        raise InputError(f"the margin is a share, such as 0.02 for two points, and not {margin!r}")
+
+
+def require_pricing(cost: Callable[[Any, Any], float] | None) -> Callable[[Any, Any], float] | None:
+    if cost is not None and not callable(cost):
+        raise InputError(f"cost must be a function of a workflow and a task, not {cost!r:.60}")
+    return cost
 
 
 def require_preference(prefer: str, top: int) -> str:

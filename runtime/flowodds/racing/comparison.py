@@ -162,7 +162,7 @@ class Comparison(Race):
 
     def _is_wanted(self, side: int, task: int, repeat: int) -> bool:
         """A repeat waits for the one before it. Else a fast success could take a slow failure's slot."""
-        under_way = task in self._pending_tasks.get(side, ())
+        under_way = self._pending.count(side, task)
         return self._pairs.count(side, task) <= repeat and not under_way and not self._is_lost(side, task)
 
     def _settle(

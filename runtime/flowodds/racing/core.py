@@ -21,12 +21,14 @@ from flowodds.racing.arguments import (
     require_list,
     require_positive,
     require_preference,
+    require_pricing,
     require_timeout,
 )
 from flowodds.racing.budget import Budget
 from flowodds.racing.expenses import Expenses, frontier, list_prices
 from flowodds.racing.memory import Memory
 from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SUSPECT_SERVICE
+from flowodds.racing.pending import Pending
 from flowodds.racing.predictor import Predictor, require_predictor
 from flowodds.racing.prior import Prior, check_prior, predict_prior
 from flowodds.racing.prospects import Question
@@ -68,7 +70,7 @@ class AskTell:
         self._top, self._repeats = require_positive(top, "top"), require_positive(repeats, "repeats")
         self._confidence = None if confidence is None else require_confidence(confidence)
         self._tolerance = require_amount(tolerance, "the tolerance")
-        self._scorer, self._model, self._cost = require_predictor(scorer), model, cost
+        self._scorer, self._model, self._cost = require_predictor(scorer), model, require_pricing(cost)
         self._timeout, self._backoff = require_timeout(timeout), require_amount(backoff, "the backoff")
         self._prefers_cheapest = require_preference(prefer, self._top) == "cheapest"
         self._expenses = Expenses()
@@ -76,8 +78,7 @@ class AskTell:
         self._standings = Standings(len(self.tasks), rng)
         self._allocator = Allocator(self._standings.belief, self._standings.proof.places, self._repeats, rng)
         self._typical_costs = np.zeros(0)
-        self._pending: dict[Trial, None] = {}
-        self._pending_tasks: dict[int, list[int]] = {}
+        self._pending = Pending(self._budget)
         self._has_warned = False
         self._reason: StopReason = "running"
         self._lock = threading.RLock()
@@ -96,7 +97,7 @@ class AskTell:
         entrants = require_list(candidates, "candidates")
         if prior is None and self._scorer is not None and entrants:
             prior = predict_prior(self._scorer, entrants, self.tasks, self._model)
-        checked = check_prior(prior or Prior(), len(entrants), len(self.tasks))
+        checked = check_prior(Prior() if prior is None else prior, len(entrants), len(self.tasks))
         costs = [self._price(entrant, self.tasks[0]) for entrant in entrants]
         guesses = checked.costs
         if guesses is None and self._prefers_cheapest:
@@ -167,13 +168,7 @@ class AskTell:
     def cancel(self, trial: Trial) -> None:
         """Hand back a trial that was never run, with its reservation."""
         with self._lock:
-            self._require_pending(trial)
-            del self._pending[trial]
-            waiting = self._pending_tasks[trial.candidate_index]
-            waiting.remove(trial.task_index)
-            if not waiting:
-                del self._pending_tasks[trial.candidate_index]
-            self._budget.release(trial.reserved)
+            self._pending.remove(trial)
 
     def catch_up(self) -> None:
         """Take in all that the journal holds. With a smaller budget than before, asking stops short."""
@@ -298,7 +293,7 @@ class AskTell:
                 # Having chosen as the earlier sitting did, this one stops and goes on as that would have.
                 self.cancel(trial)
                 if not self._recall():
-                    limit += self._charge_strangers(memory)
+                    limit += memory.charge_strangers(self._budget)
 
     def _recall(self) -> bool:
         """Use the journal's next evaluation of a known candidate and task, if there is one."""
@@ -308,25 +303,13 @@ class AskTell:
         self._settle(candidate, task, Reading(entry.score, entry.expense, entry.seconds), self._memory.pop())
         return True
 
-    def _charge_strangers(self, memory: Memory) -> float:
-        prices = memory.charge_strangers()
-        for paid in prices:
-            self._budget.pay(paid)
-        if prices:
-            message = (
-                f"the journal holds {len(prices)} evaluations of other candidates or tasks, or under another "
-                "model; they count toward the budget, so start a new journal for a new question"
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
-        return sum(prices)
-
     def _reserve(self, among: list[int] | None, room: float, claim: Claim | None) -> Trial | None:
         outages = self._standings.outages
-        rivals = self._standings.eligible()
+        rivals, measured = self._standings.eligible(), self._standings.belief.measurements > 0
         if among is not None:
             rivals &= np.isin(np.arange(len(rivals)), among)
             walkover = rivals.sum() == 1 and len(set(among)) > 1
-            if walkover and self._standings.belief.measurements[rivals].all():
+            if walkover and measured[rivals].all():
                 return self._stop("confident")
         if self._cost is None and room < 1:
             return self._stop("budget")
@@ -337,10 +320,10 @@ class AskTell:
             claim = self._standings.claim(question, self._confidence)
         remaining = math.inf if claim or not typical else room / typical + len(self._pending)
         situation = Situation(
-            rivals, question, claim, self._pending_tasks, outages.failed_tasks, costs, remaining
+            rivals, question, claim, self._pending.tasks, outages.failed_tasks, costs, remaining
         )
         affordable = rivals.copy()
-        for allowed, bad_tasks in self._options(affordable):
+        for allowed, bad_tasks in outages.options(affordable, measured, len(self.tasks)):
             while allowed.any():
                 pair = self._allocator.choose(situation, allowed, bad_tasks)
                 if pair is None:
@@ -355,34 +338,16 @@ class AskTell:
         if (affordable != rivals).any():
             return self._stop("budget")
         failures = len(outages.streak.pairs)
-        suspect = failures >= (STRIKES_TO_SUSPECT_SERVICE if self._has_outcomes() else 1)
+        suspect = failures >= (STRIKES_TO_SUSPECT_SERVICE if measured.any() else 1)
         if suspect and not self._pending and outages.reopen():
             # A small race runs out of fresh pairs before the service has had time to recover.
             return self._reserve(among, room, claim)
-        return self._stop("outage" if failures and not self._has_outcomes() else "exhausted")
-
-    def _options(self, allowed: np.ndarray) -> Iterable[tuple[np.ndarray, set[int]]]:
-        """Whom to choose from. After an outage, first try others, to learn where the fault lies."""
-        outages = self._standings.outages
-        if streak := outages.streak.pairs:
-            candidates, tasks = zip(*streak, strict=True)
-            others = allowed.copy()
-            others[list(candidates)] = False
-            if len(streak) > 1:
-                proven = allowed & (self._standings.belief.measurements > 0)
-                yield proven & others, outages.unproven(len(self.tasks)).union(tasks)
-                yield proven & others, outages.bad_tasks.union(tasks)
-            yield others, outages.bad_tasks.union(tasks)
-        yield allowed, outages.bad_tasks
+        return self._stop("outage" if failures and not measured.any() else "exhausted")
 
     def _issue(self, candidate: int, task: int, amount: float) -> Trial:
-        repeat = self._standings.belief.cells.read(candidate, task)[0]
-        waiting = self._pending_tasks.setdefault(candidate, [])
-        repeat += waiting.count(task)
-        waiting.append(task)
+        repeat = self._standings.belief.cells.read(candidate, task)[0] + self._pending.count(candidate, task)
         trial = Trial(self.candidates[candidate], self.tasks[task], candidate, task, repeat, amount)
-        self._pending[trial] = None
-        self._budget.reserve(amount)
+        self._pending.add(trial)
         self._reason = "running"
         return trial
 
@@ -402,9 +367,6 @@ class AskTell:
             self._standings.outages.succeeded(candidate, task, started)
             self._expenses.observe(candidate, task, reading.cost, reading.seconds)
 
-    def _has_outcomes(self) -> bool:
-        return bool(self._standings.belief.measurements.any())
-
     def _question(self) -> Question:
         return Question(
             self._top, self._tolerance, self._expenses.expected() if self._prefers_cheapest else None
@@ -418,7 +380,3 @@ class AskTell:
 
     def _index(self, candidate: int) -> int:
         return require_index(candidate, self.candidates, "candidate")
-
-    def _require_pending(self, trial: Trial) -> None:
-        if trial not in self._pending:
-            raise InputError("this trial was already told or cancelled, or belongs to another race")

@@ -11,6 +11,7 @@ from typing import Any
 
 from flowodds.digest import digest
 from flowodds.errors import StorageError
+from flowodds.racing.budget import Budget
 from flowodds.racing.reading import Reading
 from flowodds.racing.records import Trial
 from flowodds.storage.fingerprint import Unidentifiable
@@ -94,15 +95,23 @@ class Memory:
     def has_unpaid_strangers(self) -> bool:
         return len(self._strangers) > self._charged
 
-    def charge_strangers(self) -> list[float]:
-        """The prices of evaluations of candidates or tasks that this sitting has not been given.
+    def charge_strangers(self, budget: Budget) -> float:
+        """Pay for evaluations of candidates or tasks that this sitting has not been given, and give the sum.
 
         Should those be added after all, their outcomes are then free.
         """
         prices = [price(entry) for entry in self._strangers if id(entry) not in self._prepaid]
         self._prepaid.update({id(entry): entry for entry in self._strangers})
         self._charged = len(self._strangers)
-        return prices
+        for paid in prices:
+            budget.pay(paid)
+        if prices:
+            message = (
+                f"the journal holds {len(prices)} evaluations of other candidates or tasks, or under another "
+                "model; they count toward the budget, so start a new journal for a new question"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return sum(prices)
 
     def add(self, candidates: Iterable[Any], tasks: Iterable[Any] = ()) -> None:
         messages = self.candidates.extend(candidates) + self.tasks.extend(tasks)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Generic, Literal, TypeVar
+
+import numpy as np
 
 STRIKES_TO_SET_ASIDE = 3
 STRIKES_TO_STOP = 8
@@ -116,9 +118,23 @@ class OutageWatch:
         self._recent.pop(candidate, None)
         self.set_aside.update(culprit for culprit, _ in failures if self._keeps_failing(culprit))
 
-    def unproven(self, tasks: int) -> set[int]:
-        """The tasks that have worked for nobody yet."""
-        return set(range(tasks)) - self._good_tasks
+    def options(
+        self, allowed: np.ndarray, measured: np.ndarray, task_count: int
+    ) -> Iterator[tuple[np.ndarray, set[int]]]:
+        """Masks of whom to choose from, each with the tasks to avoid.
+
+        After an outage, others are tried first, to learn where the fault lies.
+        """
+        if streak := self.streak.pairs:
+            candidates, tasks = zip(*streak, strict=True)
+            others = allowed.copy()
+            others[list(candidates)] = False
+            if len(streak) > 1:
+                proven = allowed & measured
+                yield proven & others, (set(range(task_count)) - self._good_tasks).union(tasks)
+                yield proven & others, self.bad_tasks.union(tasks)
+            yield others, self.bad_tasks.union(tasks)
+        yield allowed, self.bad_tasks
 
     def reopen(self) -> bool:
         """Blame nobody for the latest failures, and let their pairs be tried again. False if none."""

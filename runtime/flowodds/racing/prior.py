@@ -99,6 +99,8 @@ def describe_parts(candidates: Sequence[Any], model: str | None = None) -> np.nd
 
 
 def check_prior(prior: Prior, candidates: int, tasks: int) -> CheckedPrior:
+    if not isinstance(prior, Prior):
+        raise InputError(f"the prior must be a Prior, such as Prior(odds), not a {type(prior).__name__}")
     odds = _array(prior.odds, "odds", candidates, (1, 2))
     if odds is not None:
         if odds.ndim == 2 and odds.shape[1] != tasks:

@@ -71,8 +71,8 @@ class RaceResult:
         estimates: one per candidate, in the caller's order.
         spent: the budget used, outages and earlier sittings of a journaled race included.
         evaluations: the number of evaluations paid for.
-        confidence: how surely the outcomes show that no other candidate beats one in `top` by over the
-            tolerance. A race that was not given a `confidence` gathers little such proof, so it is often 0.
+        confidence: how surely the outcomes show that no other "racing" candidate beats one in `top` by
+            over the tolerance. Without `confidence=` a race gathers little such proof, so it is often 0.
         trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
