@@ -207,7 +207,8 @@ def compare(
     """Run both on the same tasks until the candidate is shown to be worse, or less than `margin` worse.
 
     A change that is `margin` worse passes, and an equal one fails, at most `1 - confidence` of the time.
-    The options that are not listed are those of `race`.
+    Outages that strike both alike are taken for a flaky service, so raise `CandidateCrash` for a
+    candidate's own errors. The options that are not listed are those of `race`.
 
     Args:
         scorer: its predictions may shorten the comparison. They cannot make a wrong verdict likelier.

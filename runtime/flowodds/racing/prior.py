@@ -64,7 +64,7 @@ def predict_prior(scorer: Any, candidates: Sequence[Any], tasks: Sequence[Any], 
         unknown = np.isin(np.arange(len(candidates)), list(error.reasons))
     if unknown.all():
         return Prior(parts=parts)
-    rest = _predicted(scorer, [candidates[row] for row in np.flatnonzero(~unknown)], tasks, model)
+    rest = _predicted(scorer, [candidates[row] for row in np.flatnonzero(~unknown).tolist()], tasks, model)
 
     def spread(values: ArrayLike | None) -> np.ndarray | None:
         if values is None:
