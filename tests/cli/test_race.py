@@ -1,12 +1,16 @@
 """`flowodds race` and `flowodds compare` with the user's own function."""
 
+import itertools
 import json
+import runpy
 import sys
 
 import pytest
 
 from cli.commands import invoke, run
+from flowodds import load, load_tasks
 from flowodds.storage.results import read_evaluations, read_result
+from readers.builders import EXAMPLES
 
 QUALITY = {"good": 0.9, "fair": 0.5, "poor": 0.1}
 FUNCTION = """
@@ -131,7 +135,7 @@ def test_ctrl_c_leaves_a_result_to_resume(project):
     add_code(
         project,
         "def stopping(w, t):\n"
-        "    if pathlib.Path('stop').exists() and len(open('calls').readlines()) == 9: raise KeyboardInterrupt\n"
+        "    if pathlib.Path('stop').exists() and len([*open('calls')]) == 9: raise KeyboardInterrupt\n"
         "    return evaluate(w, t)",
     )
     (project / "stop").touch()
@@ -159,9 +163,7 @@ def test_outcomes_of_another_function_are_not_known():
 def test_source_that_cannot_be_read_is_raced(project):
     (project / "agents").mkdir()
     for name in ("one", "two"):
-        (project / f"agents/{name}.py").write_text(
-            f"import our_framework\nagent = our_framework.build({name!r})"
-        )
+        (project / f"agents/{name}.py").write_text(f"import ours\nagent = ours.build({name!r})")
     add_code(project, "def by_code(w, t): return float('two' in w.code)")
     done = invoke("race", "agents", *arguments(function="mine.py:by_code")[:-1])
     assert "Winner: two" in done.stdout, done.output
@@ -235,3 +237,13 @@ def test_a_broken_install_is_no_verdict(project):
 def test_names_stay_text_in_markdown(project):
     (project / "prompts/good.txt").rename(project / "prompts/@all|`<b>.txt")
     assert "Candidate `` @all\\|`<b> `` |" in compare("@all|`<b>", "fair", "--format", "markdown").stdout
+
+
+def test_the_examples_have_an_outcome_for_every_pair():
+    examples = "--tasks", EXAMPLES / "tickets.csv", "--evaluate", f"{EXAMPLES / 'evaluate.py'}:evaluate"
+    done = invoke("race", EXAMPLES / "prompts", *examples, "--budget", 48, "--out", "out", "--no-scorer")
+    assert (done.exit_code, "outage" in done.stdout) == (0, False)
+    pairs = itertools.product(load(EXAMPLES / "prompts"), load_tasks(EXAMPLES / "tickets.csv"))
+    assert runpy.run_path(str(EXAMPLES / "evaluate.py"))["RECORDED"].keys() == {
+        (w.id, t.id) for w, t in pairs
+    }

@@ -163,7 +163,7 @@ def _expense_headers(result: Result) -> Sequence[str]:
 def _expenses(candidate: Result, result: Result) -> Sequence[str]:
     cost, seconds = candidate["cost"], candidate["seconds"]
     scale = 1000 if result["cost_unit"] == "dollars" else 1
-    return "" if cost is None else _amount(scale * cost), "" if seconds is None else f"{seconds:.2f}"
+    return "" if cost is None else _amount(scale * cost), f"{seconds:.2f}" if (seconds or 0) >= 0.005 else ""
 
 
 def _amount(amount: float) -> str:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from flowodds.errors import InputError
 from flowodds.escaping import json_line
 from flowodds.storage.atomic import replacing_files
+from flowodds.storage.documents import read_versioned
 from flowodds.storage.log import read_log
 from flowodds.storage.versions import Format
 
@@ -69,18 +70,7 @@ def result_json(result: Mapping[str, Any]) -> str:
 
 
 def read_result(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    path = Path(folder) / RESULT_FILE
-    try:
-        result = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: is damaged: {error}") from error
-    if not isinstance(result, dict) or result.get("format") != RESULT.name:
-        raise InputError(f"{path}: is not the result of a race or a comparison")
-    if not RESULT.reads(result.get("version")):
-        raise InputError(f"{path}: format version {result.get('version')!r} needs a newer flowodds")
-    return result
+    return read_versioned(Path(folder) / RESULT_FILE, RESULT, "the result of a race or a comparison")
 
 
 def read_evaluations(folder: str | os.PathLike[str]) -> list[Evaluated]:
