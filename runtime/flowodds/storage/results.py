@@ -20,10 +20,8 @@ from flowodds.escaping import json_line
 from flowodds.storage.atomic import replacing_files
 from flowodds.storage.documents import read_versioned
 from flowodds.storage.log import read_log
-from flowodds.storage.versions import Format
+from flowodds.storage.versions import EVALUATIONS, RESULT
 
-RESULT = Format("flowodds-result", 1)
-EVALUATIONS = Format("flowodds-evaluations", 1)
 RESULT_FILE, EVALUATIONS_FILE = "result.json", "evaluations.jsonl"
 JOURNAL_FILE, REPLIES_FILE = "journal.jsonl", "replies.jsonl"
 REPORT_FILE, SUMMARY_FILE = "report.html", "summary.md"
