@@ -107,3 +107,19 @@ def test_the_winner_of_a_long_optimizer_loop_is_not_flattered():
     lead, covered = np.mean([loop(seed) for seed in range(8)], axis=0)
     assert lead < 0.045
     assert covered > 0.8
+
+
+def test_fast_successes_cannot_take_the_place_of_slow_failures():
+    contest, rng, slow = (
+        Race([0.5, 0.6], range(12), budget=120, confidence=0.95),
+        np.random.default_rng(0),
+        [],
+    )
+    while trials := contest.ask_batch(64 - len(slow)):
+        for trial in trials:
+            if (score := rng.random() < trial.candidate) or trial.candidate_index:
+                contest.tell(trial, score)
+            else:
+                slow.append(trial)
+    assert slow and len({trial.task for trial in slow}) == len(slow)
+    assert contest.result().reason != "confident"

@@ -108,11 +108,14 @@ def test_an_interrupt_is_not_an_outage():
     assert contest.run(lambda c, t: 1).evaluations == 3
 
 
-def test_a_confident_win_over_one_that_outages_set_aside_says_so():
+def test_a_win_over_one_that_outages_set_aside_is_not_confident():
     def evaluate(chance, task):
         return None if chance == 0.9 else chance
 
     with pytest.warns(RuntimeWarning, match=r"set aside candidates \[0\]"):
-        race([0.9, 0.2], range(60), evaluate, budget=80, confidence=0.95, backoff=0)
-    with pytest.warns(RuntimeWarning, match=r"set aside candidates \[0\]"):
-        Race([0.9, 0.2], range(60), budget=80, backoff=0).challenge(1, evaluate)
+        result = race([0.9, 0.2], range(60), evaluate, budget=80, confidence=0.95, backoff=0)
+    assert (result.best, result.reason, result.confidence) == (1, "exhausted", 0)
+    contest = Race([0.9, 0.2], range(60), budget=80, backoff=0)
+    for challenger in (1, 1, 0):  # The first sets it aside.
+        with pytest.warns(RuntimeWarning, match=r"set aside candidates \[0\]"):
+            assert contest.challenge(challenger, evaluate).reason == "exhausted"

@@ -163,6 +163,9 @@ class Allocator:
             strikes = np.bincount(failed, minlength=len(values))
             values *= (strikes == 0) + 1e-9 * (strikes == 1)
             uses = uses + strikes
+        if situation.claim:
+            # A proof reads repeats as they arrive, so a fast success must not overtake a slow failure.
+            values[list(situation.pending.get(candidate, ()))] = 0
         if avoided:
             values[list(avoided)] = 0
         task = int(values.argmax())

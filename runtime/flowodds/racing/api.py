@@ -117,6 +117,8 @@ class Race(AskTell):
             if shown and self._reason == "confident":
                 probability = max(probability, confidence) if shown[0] else min(probability, 1 - confidence)
             if self._reason == "confident":
+                self._stop_settled(pair)
+            if self._reason == "exhausted":
                 _warn_of_walkover([ours, theirs], stacklevel=3)
             wins = probability > 0.5 and ours.measurements > 0
             return Verdict(wins, probability, ours, theirs, self.spent - before, self._reason)
@@ -237,7 +239,7 @@ def _on_trials(evaluate: Evaluate) -> Callable[[Trial], Any]:
 def _warn_of_outage(result: RaceResult) -> RaceResult:
     if result.reason == "outage":
         warnings.warn(f"outages stopped the race early: {result.cause!r}", RuntimeWarning, stacklevel=3)
-    elif result.reason == "confident":
+    elif result.reason == "exhausted":
         _warn_of_walkover(result.estimates, stacklevel=4)
     return result
 

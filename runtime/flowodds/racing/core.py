@@ -284,7 +284,7 @@ class AskTell:
             if self._standings.outages.service_down:
                 trial = self._stop("outage")
             else:
-                trial = self._stop("confident") if settled() else self._reserve(among, room, claim)
+                trial = self._stop_settled(among) if settled() else self._reserve(among, room, claim)
             if self._reason == "outage" and self._standings.outages.cause is None:
                 self.retry()  # These outages come from the journal, and stopped an earlier sitting.
             elif trial is None or memory is None or not (journaled or memory.has_unpaid_strangers):
@@ -310,7 +310,7 @@ class AskTell:
             rivals &= np.isin(np.arange(len(rivals)), among)
             walkover = rivals.sum() == 1 and len(set(among)) > 1
             if walkover and measured[rivals].all():
-                return self._stop("confident")
+                return self._stop_settled(among)
         if self._cost is None and room < 1:
             return self._stop("budget")
         costs = None if self._cost is None else self._typical_costs
@@ -354,6 +354,13 @@ class AskTell:
     def _stop(self, reason: StopReason) -> Trial | None:
         self._reason = reason
         return None
+
+    def _stop_settled(self, among: list[int] | None) -> Trial | None:
+        """One that outages set aside has not been beaten, though there is no more to measure."""
+        absent = self._standings.outages.set_aside
+        return self._stop(
+            "exhausted" if any(among is None or one in among for one in absent) else "confident"
+        )
 
     def _settle(
         self, candidate: int, task: int, reading: Reading, paid: float | None, started: int | None = None

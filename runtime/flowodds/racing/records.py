@@ -71,8 +71,8 @@ class RaceResult:
         estimates: one per candidate, in the caller's order.
         spent: the budget used, outages and earlier sittings of a journaled race included.
         evaluations: the number of evaluations paid for.
-        confidence: how surely the outcomes show that no other "racing" candidate beats one in `top` by
-            over the tolerance. Without `confidence=` a race gathers little such proof, so it is often 0.
+        confidence: how surely the outcomes show that no other candidate beats one in `top` by over the
+            tolerance. Without `confidence=` a race gathers little such proof, so it is often 0.
         trust: the weight that predictions have earned: 1 at the start, 0 if useless, negative if reversed.
             None without predictions.
         cause: the last failure, when `reason` is "outage".
@@ -96,7 +96,8 @@ class RaceResult:
 class Verdict:
     """The answer to "does the challenger beat the incumbent?".
 
-    `wins` is the better bet even when the budget ran out first; `reason` is "confident" when it did not.
+    `wins` is the better bet even when the budget ran out first; `reason` is "confident" once it is shown.
+    If outages set one of the two aside, the other wins and `reason` is "exhausted".
     Neither rests on predictions about the two. A narrow winner may not yet be the race's `best`.
     """
 

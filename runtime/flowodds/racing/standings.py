@@ -88,6 +88,7 @@ class Standings:
             return 0.0
         fixed, risk = self.belief.summary().outlook.fit.deterministic, 0.0
         pairs, others = self._pairs(len(leaders)), self.eligible()
+        others[list(self.outages.set_aside)] = True
         others[leaders] = False
         for rival in np.flatnonzero(others).tolist():
             risk = max(risk, *(self.proof.risk(leader, rival, -tolerance, fixed=fixed) for leader in leaders))
