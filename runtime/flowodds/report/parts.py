@@ -16,7 +16,7 @@ from flowodds.report.contest import Contender, Contest
 
 LEAST_SHARED_TASKS = 5
 _RISK = 0.1
-# The chance that any part of one kind is wrongly called clear.
+# The chance that any part is wrongly called clear. Each kind gets an equal share of it.
 _RISK_OF_A_CLAIM = 0.05
 _MAX_CONTENDERS = 800
 _MAX_FEATURES = 150
@@ -32,7 +32,7 @@ class Effect(NamedTuple):
     Attributes:
         along: other parts that always came with it, and share the credit.
         instead: parts that were there whenever it was not.
-        is_clear: its sign stands even when allowing for the number of its kind that were examined.
+        is_clear: its sign stands even when allowing for the number of parts that were examined.
     """
 
     kind: str
@@ -74,7 +74,10 @@ def find_effects(contest: Contest) -> list[Effect] | None:
     effects = []
     for kind, label, has, (mean, deviation), along, instead in found:
         low, high = max(mean - usual * deviation, -1), min(mean + usual * deviation, 1)
-        is_clear = abs(mean) > NormalDist().inv_cdf(1 - _RISK_OF_A_CLAIM / 2 / examined[kind]) * deviation
+        is_clear = (
+            abs(mean)
+            > NormalDist().inv_cdf(1 - _RISK_OF_A_CLAIM / 2 / len(examined) / examined[kind]) * deviation
+        )
         effects.append(Effect(kind, label, int(has.sum()), mean, low, high, is_clear, along, instead))
     return effects
 
