@@ -141,7 +141,7 @@ def test_outages_cannot_buy_a_pass(hider):
     assert gate.verdict == "undecided" and gate.outages and gate.pairs > 100
 
 
-@pytest.mark.parametrize(("chance", "verdict"), [(0.85, "pass"), (0.35, "fail")])
+@pytest.mark.parametrize(("chance", "verdict"), [(0.95, "pass"), (0.35, "fail")])
 def test_a_flaky_service_only_delays_the_verdict(chance, verdict):
     rng, play = random.Random(1), coin()
 
@@ -191,7 +191,7 @@ def test_fast_successes_cannot_take_the_slots_of_slow_failures(size):
 
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_a_flaky_service_does_not_wear_out_a_few_tasks(size):
-    rng, comparison = random.Random(0), Comparison("new", "old", range(size), budget=600, margin=0.05)
+    rng, comparison = random.Random(0), Comparison("new", "old", range(size), budget=600, margin=0.25)
     while trial := comparison.ask():
         comparison.tell(trial, None if rng.random() < 0.1 else 0.7)
     assert comparison.gate().verdict == "pass"
@@ -271,3 +271,16 @@ def test_the_test_helper_fails_on_all_but_a_pass():
         assert_no_regression(0.61, 0.6, TASKS, coin(), budget=20)
     with pytest.warns(RuntimeWarning, match="undecided"):
         assert_no_regression(0.61, 0.6, TASKS, coin(), budget=20, allow_undecided=True)
+
+
+def test_the_baselines_outages_do_not_excuse_the_candidates():
+    def evaluate(side, task):
+        return None if rng.random() < 0.1 else 1  # For all that is seen, the candidate's hide failures.
+
+    rng = random.Random(0)
+    assert compare("new", "old", TASKS, evaluate, budget=1000, margin=0.1, backoff=0).verdict == "undecided"
+
+
+def test_a_mapping_with_a_score_is_an_outcome():
+    gate = compare(1, 0, TASKS, lambda one, _: {"score": one, "cost": 2, "answer": "4"}, budget=40)
+    assert (gate.verdict, gate.candidate.cost) == ("pass", 2)

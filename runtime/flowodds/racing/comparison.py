@@ -207,8 +207,8 @@ def compare(
     """Run both on the same tasks until the candidate is shown to be worse, or less than `margin` worse.
 
     A change that is `margin` worse passes, and an equal one fails, at most `1 - confidence` of the time.
-    Outages that strike both alike are taken for a flaky service, so raise `CandidateCrash` for a
-    candidate's own errors. The options that are not listed are those of `race`.
+    Every outage counts against a pass, since it may hide a bad score, so let `evaluate` retry what it knows
+    to be the service's fault. The options that are not listed are those of `race`.
 
     Args:
         scorer: its predictions may shorten the comparison. They cannot make a wrong verdict likelier.

@@ -21,9 +21,9 @@ class Pairs:
 
     A pair is weighed only after all those before it, so that fast outcomes count no sooner than slow ones.
 
-    Outages may hide bad scores, so a pass must hold twice: with an outcome that never came counted against
-    the candidate, and with every outage scored as a failure, whatever its retry gave. An outcome is given up
-    for its own slot only: the next pass asks for it again.
+    An outage may hide a bad score, and a retry would give that side a second chance. So toward a pass, every
+    outage counts as the worst case for the candidate. Toward a fail, retries count, and only an outcome that
+    never came counts as the best case. It is given up for its own slot only: the next pass asks again.
 
     Attributes:
         weighed: how many slots the verdict rests on.
@@ -35,8 +35,7 @@ class Pairs:
     ) -> None:
         self._order: list[int] = order.tolist()
         self.slots = len(order) if fixed else math.inf
-        self._retried = Wager(-margin, risk, offsets, fixed=fixed)
-        self._first_try = Wager(-margin, risk, offsets, fixed=fixed)
+        self._safe = Wager(-margin, risk, offsets, fixed=fixed)
         self._worse = Wager(0, risk, -offsets, fixed=fixed)
         self._readings: defaultdict[tuple[int, int], list[Reading]] = defaultdict(list)
         self._stumbles: Counter[tuple[int, int, int]] = Counter()
@@ -73,11 +72,8 @@ class Pairs:
             ours, theirs = found = [self._reading(side, task, repeat) for side in SIDES]
             if any(one is None and not is_lost(side, task) for side, one in zip(SIDES, found, strict=True)):
                 return
-            first = [
-                0 if (side, task, repeat) in self._stumbles else _score(found[side], 0) for side in SIDES
-            ]
-            self._retried.add(task, _score(ours, 0) - _score(theirs, 1))
-            self._first_try.add(task, first[CANDIDATE] - first[BASELINE])
+            first = [None if (side, task, repeat) in self._stumbles else found[side] for side in SIDES]
+            self._safe.add(task, _score(first[CANDIDATE], 0) - _score(first[BASELINE], 1))
             self._worse.add(task, _score(theirs, 0) - _score(ours, 1))
             if ours and theirs:
                 self._complete.append((ours, theirs))
@@ -86,18 +82,17 @@ class Pairs:
                 if not found[side]:
                     self._readings[side, task].append(Reading(None))
             self.weighed += 1
-            if self._retried.is_won and self._first_try.is_won:
+            if self._safe.is_won:
                 self.verdict = "pass"
             elif self._worse.is_won:
                 self.verdict = "fail"
 
     def bounds(self) -> tuple[float, float]:
-        return min(self._retried.bound(), self._first_try.bound()), 0 - self._worse.bound()
+        return self._safe.bound(), 0 - self._worse.bound()
 
     def to_settle(self) -> float:
         """How many more pairs would give either verdict, if the outcomes go on as they have."""
-        to_pass = max(self._retried.pairs_to_win(), self._first_try.pairs_to_win())
-        return min(to_pass, self._worse.pairs_to_win())
+        return min(self._safe.pairs_to_win(), self._worse.pairs_to_win())
 
     def side(self, side: int) -> Side:
         def mean(values: list[float | None]) -> float | None:

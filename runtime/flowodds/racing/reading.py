@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from flowodds.errors import InputError
@@ -32,6 +33,8 @@ def read(value: Any) -> Reading:
         return Reading(0.0)
     if isinstance(value, BaseException):
         return Reading(None, cause=value)
+    if isinstance(value, Mapping) and "score" in value:  # The commands also take an "answer" from it.
+        value = Outcome(value["score"], value.get("cost"), value.get("seconds"))
     if not isinstance(value, Outcome):
         return _read_score(value)
     reading = _read_score(value.score)._replace(cost=_amount(value.cost), seconds=_amount(value.seconds))
