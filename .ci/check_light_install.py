@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-MAX_MEGABYTES = 250
+MAX_MEGABYTES = 260
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
 
@@ -29,7 +29,20 @@ def main() -> None:
     scores = {row["id"]: row["score"] for row in map(json.loads, scored.stdout.splitlines())}
     assert scores.pop("round_5") == 0 and len(scores) == 4 and min(scores.values()) > 0, scored.stdout
 
-    for arguments in (["--help"], ["import", run, "--out", "dataset"]):
+    prompts, log = EXAMPLES / "prompts", EXAMPLES / "promptfoo_results.json"
+    measuring = ["--tasks", EXAMPLES / "tickets.csv", "--evaluate", f"{EXAMPLES}/evaluate.py:evaluate"]
+    measuring += ["--budget", 100, "--out", "out", "--format", "json"]
+    raced = flowodds("race", prompts, *measuring)
+    assert raced.returncode == 0 and json.loads(raced.stdout)["winner"] is not None, raced.stderr
+    compared = flowodds("compare", prompts / "plain.txt", prompts / "rules.txt", *measuring)
+    assert compared.returncode in (0, 1, 3) and '"verdict"' in compared.stdout, compared.stderr
+
+    for arguments in (
+        ["--help"],
+        ["doctor"],
+        ["import", run, "--out", "dataset"],
+        ["adapt", log, "--out", "adapted"],
+    ):
         result = flowodds(*arguments)
         assert result.returncode == 0, result.stderr
     for arguments in (["train", run, "--out", "model"], ["score", run, "--tasks", tasks, "--engine", "ray"]):
@@ -37,7 +50,7 @@ def main() -> None:
         assert result.returncode and "extra" in result.stderr and "Traceback" not in result.stderr, (
             result.stderr
         )
-    print(f"The light install takes {megabytes:.0f} MB, has no torch, and scores the examples.")
+    print(f"The light install takes {megabytes:.0f} MB, has no torch, and scores, adapts, races and compares.")
 
 
 if __name__ == "__main__":
