@@ -20,6 +20,8 @@ _OPTIMISM = 1.0
 _LEADERS = 3
 # The similarity that a draft must promise for each call it takes.
 _CALL_PENALTY = 0.05
+# Similarity varies less between runs than right and wrong do, and the scorer was not trained on it.
+_SIMILARITY_VARIANCES = {"odds": 0.02, "embedding": 0.001, "noise": 0.005}
 
 
 def known_prefix(chain: Steps, known: Collection[Steps]) -> Steps:
@@ -35,6 +37,7 @@ class Guide:
         workflow_of: Callable[[Steps], Workflow],
         example: Task,
         settings: Settings,
+        for_similarity: bool = False,
     ) -> None:
         self._scorer, self._tree, self._workflow_of, self._settings = scorer, tree, workflow_of, settings
         # Chains are compared on one task, so that the odds differ by chain alone.
@@ -43,7 +46,10 @@ class Guide:
         self._traits = Traits(self._steps, settings.depth)
         self._random = random.Random(f"guide {settings.seed}")
         self._rows: dict[Steps, Blocks] = {}
-        self._surrogate = Surrogate(self._describe([tuple(tree.agents[:1])]), trust=0.25)
+        blocks = self._describe([tuple(tree.agents[:1])])
+        self._surrogate = (
+            Surrogate(blocks, 0, _SIMILARITY_VARIANCES) if for_similarity else Surrogate(blocks, 0.25)
+        )
 
     def observe(self, chain: Steps, task: Task, similarity: float) -> None:
         """Every prefix of a run is a chain with a measured similarity, at no extra cost."""

@@ -121,6 +121,7 @@ class AgentXRay(Loop):
                 lambda steps: self._chain(steps).workflow(self._model),
                 whole_task(self.tasks[0]),
                 self.settings,
+                for_similarity=self.grader.name == SIMILARITY.name,
             )
 
     def best(self) -> tuple[Chain, float] | None:
@@ -133,7 +134,7 @@ class AgentXRay(Loop):
         return (chain, node.mean) if (chain := self._chain(node.steps)).steps else self._best_executed()
 
     def run(self) -> None:
-        if self._guide is None:
+        if self._guide is None or not self.settings.final_runs:
             self._grow()
         else:
             self.train_then_race(self._grow, self._race_finalists)

@@ -37,7 +37,8 @@ class Settings:
 
     @property
     def final_runs(self) -> int:
-        return max(2, self.iterations // 4)
+        """A race with barely a run for each finalist would tell less than as many more iterations."""
+        return self.iterations // 4 if self.iterations >= 16 else 0
 
     def forecast(self, tasks: int, held_out: int, with_scorer: bool, entrants: int = 0) -> list[Work]:
         """From one call for each run of a chain, to one for each step. Retries are extra."""

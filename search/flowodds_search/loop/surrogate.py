@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ import numpy as np
 from flowodds import Task, Workflow
 from flowodds.learning.regression import block_variances, solve
 
-_PRIOR_VARIANCE = {"odds": 0.25, "embedding": 0.01, "structure": 0.005}
-_PRIOR_NOISE = 0.05
+_PRIOR_VARIANCE = {"odds": 0.25, "embedding": 0.01, "structure": 0.005, "noise": 0.05}
 # The variances are fitted to this many of the latest runs, which bounds the time that takes.
 _TUNING_RUNS = 192
 # The variance of task difficulty, relative to the noise of one run.
@@ -35,12 +34,14 @@ class Surrogate:
 
     Args:
         trust: the weight of the scorer's odds before any outcome is seen.
+        variances: replaces the starting variance of "odds", "embedding", "structure" or "noise".
     """
 
-    def __init__(self, example: Blocks, trust: float) -> None:
+    def __init__(self, example: Blocks, trust: float, variances: Mapping[str, float] | None = None) -> None:
         self._block_of = np.repeat(np.arange(len(example)), [block.shape[1] for block in example])
-        kinds = ["odds", "embedding", *["structure"] * (len(example) - 2)]
-        self._start = self._variances = np.array([*(_PRIOR_VARIANCE[kind] for kind in kinds), _PRIOR_NOISE])
+        kinds = ["odds", "embedding", *["structure"] * (len(example) - 2), "noise"]
+        start = {**_PRIOR_VARIANCE, **(variances or {})}
+        self._start = self._variances = np.array([start[kind] for kind in kinds])
         self._size = size = len(self._block_of)
         self._prior_mean = np.append(trust, np.zeros(size - 1))
         # An observation is a row: its features, 1 for the intercept, and its score less the prior's guess.
