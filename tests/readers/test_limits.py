@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from flowodds import limits, load, load_tasks
 from flowodds.errors import InputError, LimitError
 from flowodds.readers import iter_workflows, load_dataset
-from flowodds.readers.files.decoding import BLOCK, read_text
+from flowodds.readers.files.blocks import BLOCK
+from flowodds.readers.files.decoding import read_text
 from flowodds.readers.files.json_stream import iter_values
 from flowodds.readers.files.records import iter_records
 from readers.builders import write
@@ -102,6 +103,14 @@ def test_a_stream_may_be_cut_anywhere(values, size, escaped):
     assert [
         value for _, value in iter_values(lambda _: next(pieces, ""), "a", lambda keys: not keys)
     ] == values
+
+
+@pytest.mark.parametrize("size", range(1, 8))
+def test_lax_json_may_be_cut_anywhere(size):
+    text = r'[-Infinity, NaN, {"a,": "\ud83d,\ud83d\ude00\\udc00\udc00\",]' + '\tNaN" ,  }, ]'
+    pieces = (text[at : at + size] for at in range(0, len(text), size))
+    found = [value for _, value in iter_values(lambda _: next(pieces, ""), "a", lambda keys: not keys)]
+    assert found == [None, None, {"a,": '?,😀\\udc00?",]\tNaN'}]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32-le"])

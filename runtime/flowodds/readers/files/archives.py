@@ -13,7 +13,7 @@ from typing import IO, Any, TextIO
 
 from flowodds import limits
 from flowodds.errors import InputError, LimitError
-from flowodds.readers.files.decoding import BLOCK, BlockStream
+from flowodds.readers.files.blocks import BLOCK, BlockStream
 
 _ZSTD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")

@@ -11,19 +11,17 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from flowodds.errors import InputError, LimitError
-from flowodds.limits import LINE_TOO_LONG, MAX_LINE_CHARACTERS, require_modest_expansion
+from flowodds.limits import LINE_TOO_LONG, MAX_LINE_CHARACTERS
+from flowodds.readers.files.blocks import BLOCK, BlockStream, unpacked_blocks
 from flowodds.readers.files.paths import STDIN, display_name
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
-
-BLOCK = 1 << 16
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
@@ -44,7 +42,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     name = display_name(path)
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
-            yield io.TextIOWrapper(BlockStream(_as_utf_8(_unpacked(file, name), name)), "utf-8-sig")
+            yield io.TextIOWrapper(BlockStream(_as_utf_8(unpacked_blocks(file, name), name)), "utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{name}: cut short, or in an unknown encoding; save it as UTF-8") from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -62,40 +60,6 @@ def read_text(path: Path) -> str:
                 line = sum(read.count("\n") for read in (*blocks[:-1], block)) + 1
                 raise LimitError(f"{display_name(path)}, line {line}: {LINE_TOO_LONG}")
     return "".join(blocks)
-
-
-class BlockStream(io.BytesIO):
-    """A file made of blocks, for libraries that want one. A read of some size ends with its block."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-
-    def read(self, size: Any = -1) -> bytes:
-        if size is None or size < 0:
-            return super().read() + b"".join(self._blocks)
-        while not (data := super().read(size)) and size and (block := next(self._blocks, None)) is not None:
-            super().__init__(block)
-        return data
-
-    read1 = read
-
-
-def _unpacked(file: IO[bytes], name: str) -> Iterator[bytes]:
-    head, packed, unpacked = file.read(BLOCK), 0, 0
-
-    def blocks() -> Iterator[bytes]:
-        nonlocal packed
-        for block in chain([head], iter(partial(file.read, BLOCK), b"")):
-            packed += len(block)
-            yield block
-
-    if not head.startswith(b"\x1f\x8b"):
-        yield from blocks()
-        return
-    for block in iter(partial(gzip.GzipFile(fileobj=BlockStream(blocks())).read, BLOCK), b""):
-        unpacked += len(block)
-        require_modest_expansion(unpacked, packed, name)
-        yield block
 
 
 def _as_utf_8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -12,7 +10,8 @@ from typing import Any
 
 from flowodds import limits
 from flowodds.errors import InputError, LimitError
-from flowodds.readers.files.decoding import BLOCK
+from flowodds.readers.files.blocks import BLOCK
+from flowodds.readers.files.strict_json import strict_pieces
 
 Keys = tuple[str | None, ...]
 """The way from the top of a document to a value. None stands for an item of a list."""
@@ -23,11 +22,6 @@ CUT_SHORT = "the JSON ends too early; is the file cut short?"
 _DEEPEST_WATCHED = 3
 _EVENTS_IN_OUTLINE, _BLOCKS_IN_OUTLINE = 50_000, 32
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
-_CONTROLS = bytes(range(32))
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-_LAX = rb"NaN|-?Infinity|,(?=\s*[\]}])|\xef\xbb\xbf|\x1a"
-_TRAILING_COMMA = re.compile(rb",\s*[\]}]")
-_STRING_OR_LAX = re.compile(rb'"(?:[^"\\]++|\\.)*+"|' + _LAX, re.DOTALL)
 
 
 def iter_values(
@@ -107,22 +101,21 @@ def outline(read: Read) -> set[str]:
 
 
 class _Feed:
-    """Gives ijson a text in pieces that end outside strings, so that each can be measured and mended.
+    """Gives ijson a text in pieces, which it counts in lines and bytes.
 
     Attributes:
         held: the bytes read since the last record was given away.
     """
 
     def __init__(self, read: Read, name: str) -> None:
-        self._read, self._name = read, name
-        self._line, self._is_skipping, self.held = 1, False, 0
+        self._read, self._name, self._line, self.held = read, name, 1, 0
 
     def events(self) -> Iterator[tuple[str, Any]]:
         import ijson
 
         parsed = ijson.sendable_list()
         parser = ijson.basic_parse_coro(parsed, multiple_values=True)
-        for piece in filter(None, self._pieces()):
+        for piece in filter(None, strict_pieces(self._blocks())):
             try:
                 parser.send(piece)
             except (ijson.JSONError, ValueError, ArithmeticError) as error:
@@ -139,45 +132,22 @@ class _Feed:
 
     def skip(self, events: Iterator[tuple[str, Any]], depth: int) -> None:
         """Pass over the list or object that has just begun at that depth."""
-        level, self._is_skipping = depth + 1, True
-        for event, _ in events:
-            if event in _OPENING:
-                if (level := level + 1) > limits.MAX_NESTING:
-                    raise self.past(limits.NESTED_TOO_DEEPLY)
-            elif event in _CLOSING and (level := level - 1) == depth:
-                break
-        self._is_skipping = False
+        level, held = depth + 1, self.held
+        while level > depth:
+            event, self.held = next(events)[0], held
+            level += (event in _OPENING) - (event in _CLOSING)
+            if level > limits.MAX_NESTING:
+                raise self.past(limits.NESTED_TOO_DEEPLY)
 
     def past(self, limit: str) -> LimitError:
         return LimitError(f"{self._name}, from line {self._line}: {limit}")
 
-    def _pieces(self) -> Iterator[bytes]:
-        """Each block is searched once, with its escapes masked, however long a string is."""
-        texts: list[bytes] = []
-        masks: list[bytes] = []
-        in_string, escape = False, b""
+    def _blocks(self) -> Iterator[bytes]:
         while block := self._read(BLOCK).encode():
-            text = escape + block
-            masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
-            escape = b"\\" if masked.endswith(b"\\") else b""
-            text, masked = text[: len(text) - len(escape)], masked[: len(text) - len(escape)]
-            if b'"' in masked:
-                in_string ^= masked.count(b'"') % 2 == 1
-            if in_string:
-                end = masked.rfind(b'"')
-            else:
-                # A comma goes with what follows it, which tells whether it is one too many.
-                after = max(map(masked.rfind, b'"[]{}'))
-                end = max(after + 1 if after >= 0 else -1, masked.rfind(b","))
-            if end >= 0:
-                yield _mended(b"".join([*texts, text[:end]]), b"".join([*masks, masked[:end]]))
-                texts, masks, self.held = [], [], 0 if self._is_skipping else self.held
-            texts.append(text[max(end, 0) :])
-            masks.append(masked[max(end, 0) :])
             self.held += len(block)
             if self.held > limits.MAX_RECORD_BYTES:
                 raise self.past(limits.RECORD_TOO_LARGE)
-        yield _mended(b"".join([*texts, escape]), b"".join([*masks, escape]))
+            yield block
 
     def _describe(self, error: Exception, piece: bytes) -> InputError:
         """The parser names no line, but it quotes the text on both sides of the fault."""
@@ -189,28 +159,3 @@ class _Feed:
         cause_text = cause.decode(errors="replace").rpartition("error: ")[2].rstrip(".")
         near = " ".join(quoted.decode(errors="replace").split())
         return InputError(f"{self._name}, line {line}: not valid JSON ({cause_text}, near {near!r})")
-
-
-def _mended(piece: bytes, masked: bytes) -> bytes:
-    parts = masked.split(b'"')
-    between, within = b'"'.join(parts[::2]), b"".join(parts[1::2])
-    is_lax = (
-        any(letter in between for letter in b"NI\xef\x1a")
-        or _TRAILING_COMMA.search(between)
-        or _SURROGATE.search(within)
-        or len(within.translate(None, _CONTROLS)) < len(within)
-    )
-    return _STRING_OR_LAX.sub(_strict, piece) if is_lax else piece
-
-
-def _strict(match: re.Match[bytes]) -> bytes:
-    """What Python writes (NaN, half a surrogate pair) or people type (a tab in a string), as strict JSON."""
-    text = match[0]
-    if not text.startswith(b'"'):
-        return b"null" if text.endswith((b"N", b"y")) else b" "
-    if not _SURROGATE.search(text) and len(text.translate(None, _CONTROLS)) == len(text):
-        return text
-    try:
-        return json.dumps(json.loads(text, strict=False), ensure_ascii=False).encode("utf-8", "replace")
-    except ValueError:
-        return text

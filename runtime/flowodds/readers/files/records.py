@@ -11,7 +11,8 @@ from typing import Any, TextIO
 
 from flowodds import limits
 from flowodds.errors import InputError, LimitError, MissingExtraError
-from flowodds.readers.files.decoding import BLOCK, open_text
+from flowodds.readers.files.blocks import BLOCK
+from flowodds.readers.files.decoding import open_text
 from flowodds.readers.files.json_stream import CUT_SHORT, Keys, Read, iter_values
 from flowodds.readers.files.paths import STDIN, display_name, file_type
 

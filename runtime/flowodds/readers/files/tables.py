@@ -10,7 +10,7 @@ from itertools import islice
 
 from flowodds import limits
 from flowodds.errors import InputError, LimitError
-from flowodds.readers.files.decoding import BLOCK
+from flowodds.readers.files.blocks import BLOCK
 from flowodds.readers.files.fields import FieldNames
 
 Row = tuple[int, list[str]]
