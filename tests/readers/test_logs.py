@@ -16,7 +16,7 @@ from flowodds.readers.files.archives import Archive
 from flowodds.readers.importing import import_runs
 from flowodds.readers.logs import OUTAGE, UNSCORED
 from flowodds.readers.prompting import match_key
-from readers.builders import EXAMPLES, write
+from readers.builders import EXAMPLES, write, write_jsonl
 
 LOGS = Path(__file__).parent / "logs"
 BRIEF = "Reply with the number alone."
@@ -221,6 +221,18 @@ def test_lm_eval_takes_one_filter_and_pairs_files_by_time(tmp_path):
     assert sorted(workflow.model for workflow in dataset.workflows.values()) == ["tiny-1b", "tiny-2b"]
     with pytest.raises(InputError, match="--log_samples"):
         load_dataset(write(tmp_path / "alone" / results.name, results.read_text()))
+
+
+@pytest.mark.parametrize("question", [TWO.replace(" ", "\xa0"), f" {TWO}\n", f"[header] {TWO}"])
+def test_lm_eval_finds_the_prompt_that_a_function_made(tmp_path, question):
+    results, _, sums = sorted((LOGS / "lm_eval").iterdir())
+    header, samples = json.loads(results.read_text()), list(map(json.loads, sums.read_text().splitlines()))
+    header["configs"]["sums"]["doc_to_text"] = "def text(doc):\n    return frame(doc['question'])"
+    samples[0]["doc"]["question"] = question
+    write(tmp_path / results.name, json.dumps(header))
+    # Only a rewritten question needs the samples after it.
+    (workflow,) = load(write_jsonl(tmp_path / sums.name, samples if "[" in question else samples[:1]))
+    assert workflow.nodes[0].prompt == "Add the numbers.\nQ: {{question}}\nA:"
 
 
 @pytest.mark.parametrize("name", ["sums.eval", "promptfoo.json"])

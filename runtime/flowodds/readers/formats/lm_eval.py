@@ -16,7 +16,7 @@ from flowodds.readers.collector import Dropped
 from flowodds.readers.files.fields import parse_score
 from flowodds.readers.files.paths import counting_order, file_stem, file_type, find_file, list_folder
 from flowodds.readers.files.records import iter_records
-from flowodds.readers.prompting import clean_prompt
+from flowodds.readers.prompting import clean_prompt, plain_spelling
 from flowodds.readers.source import Probe, Source
 from flowodds.readers.task_files import TEXT_FIELDS
 from flowodds.task import Task
@@ -82,12 +82,11 @@ def _read_samples(log: logs.Log, header: Mapping[str, Any], wanted: str | None) 
     template = config["doc_to_text"] if isinstance(config.get("doc_to_text"), str) else ""
     used = _fields_used(template)
     gradings: dict[str, None] = {}
+    shown: str | None = None
     for place, row in iter_records(log.path, log.dropped.errors.append):
         with log.reading(place):
             task, fields = _task(row, used, config, log)
-            log.candidates = log.candidates or {
-                0: _candidate(header, config, _template(template, row, fields))
-            }
+            shown = _template(template, row, fields) if shown is None else shown
             # A task has a row for each filter of the replies, and these are no repeats.
             scores = {
                 f"{metric},{row.get('filter', 'none')}": row.get(metric) for metric in _metrics(row, config)
@@ -111,6 +110,8 @@ def _read_samples(log: logs.Log, header: Mapping[str, Any], wanted: str | None) 
             f"no metric is named {wanted!r}" if wanted else "no metric gives each sample a score from 0 to 1"
         )
         raise InputError(f"{log.path}: {cause} (found: {'; '.join(gradings)})")
+    if log.samples:
+        log.candidates[0] = _candidate(header, config, shown or "")
     return log
 
 
@@ -167,7 +168,8 @@ def _requests(row: Mapping[str, Any]) -> list[list[Any]]:
     return [[request[name] for name in sorted(request)] for request in requests]
 
 
-def _template(doc_to_text: str, row: Mapping[str, Any], fields: Mapping[str, Any]) -> str:
+def _template(doc_to_text: str, row: Mapping[str, Any], fields: Mapping[str, Any]) -> str | None:
+    """None if this sample does not show it, as when a function rewrote the text of the task."""
     if doc_to_text in fields:
         return ""
     if doc_to_text and not re.search(r"\b(?:def|lambda)\b[^\n]*:", doc_to_text):
@@ -175,10 +177,13 @@ def _template(doc_to_text: str, row: Mapping[str, Any], fields: Mapping[str, Any
     # What a function made of this task is the end of the request, after any worked examples.
     sent = next(iter(_requests(row)), [""])[0]
     text = json.loads(sent[0])[-1]["content"] if isinstance(sent, list) and sent[0][:2] == "[{" else str(sent)
-    starts = [at for value in fields.values() if isinstance(value, str) and (at := text.rfind(value)) >= 0]
-    text = text[max(text.rfind("\n\n", 0, min(starts)), 0) :] if starts else ""
-    for name, value in fields.items():
-        text = text.replace(value, f"{{{{{name}}}}}") if isinstance(value, str) and len(value) > 3 else text
+    text = plain_spelling(text)
+    values = {name: plain_spelling(value).strip() for name, value in fields.items() if isinstance(value, str)}
+    if not (starts := [at for value in filter(None, values.values()) if (at := text.rfind(value)) >= 0]):
+        return None
+    text = text[max(text.rfind("\n\n", 0, min(starts)), 0) :]
+    for name, value in values.items():
+        text = text.replace(value, f"{{{{{name}}}}}") if len(value) > 3 else text
     return text
 
 
