@@ -1,27 +1,20 @@
-"""Every format. The first that claims a file or folder reads it."""
+"""Every format. A new one is a module here that defines `FORMAT`, and a line below."""
 
-from flowodds.readers.formats import (
-    dataset_folder,
-    entries,
-    inspect,
-    journal,
-    lm_eval,
-    promptfoo,
-    prompts,
-    python,
-    table,
-)
-from flowodds.readers.formats.aflow import outcomes as aflow
+from importlib import import_module
 
-FORMATS = (
-    aflow.FORMAT,
-    journal.FORMAT,
-    dataset_folder.FORMAT,
-    python.FORMAT,
-    inspect.FORMAT,
-    promptfoo.FORMAT,
-    lm_eval.FORMAT,
-    table.FORMAT,
-    prompts.FORMAT,
-    entries.FORMAT,  # Last, as it takes any file that the user names.
+from flowodds.readers.source import Format
+
+# The first that claims a file or folder reads it.
+_MODULES = (
+    "aflow.outcomes",
+    "journal",
+    "dataset_folder",
+    "python",
+    "inspect",
+    "promptfoo",
+    "lm_eval",
+    "table",
+    "prompts",
+    "entries",  # Last, as it takes any file that the user names.
 )
+FORMATS: tuple[Format, ...] = tuple(import_module(f"{__package__}.{name}").FORMAT for name in _MODULES)
