@@ -91,6 +91,29 @@ def test_a_bad_table_names_the_place_and_the_cause(tmp_path, content, columns, c
         load_dataset(write(tmp_path / "r.csv", content), columns=Columns(**columns))
 
 
+def test_ratings_from_one_to_five_give_no_full_marks(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: the score '4' .* another scale"):
+        import_runs([write(tmp_path / "r.csv", "question,score\na,4\nb,1\nc,5\nd,1\n")])
+
+
+def test_an_exception_in_place_of_the_reply_is_an_outage(tmp_path):
+    text = "question,response,score\na,Error code: 429,0\nb,It is a rate limit.,0\nc,Error of sign,0\n"
+    assert [row[2:] for row in rows(load_dataset(write(tmp_path / "r.csv", text)))] == [("b", 0), ("c", 0)]
+
+
+def test_costs_and_times_are_no_candidates(tmp_path):
+    text = "question,v1,Name the cost of it.,cost_v1,v1 latency (s)\nWhy?,1,0,0.002,0.5\n"
+    assert [row[0] for row in rows(load_dataset(write(tmp_path / "r.csv", text)))] == [
+        "Name the cost of it.",
+        "v1",
+    ]
+
+
+def test_temperatures_are_candidates_and_not_repeats(tmp_path):
+    path = write(tmp_path / "r.csv", "prompt,question,score,temperature\nP,a,1,0\nP,b,1,0.0\nP,a,0,0.7\n")
+    assert [workflow.extra for workflow in load(path)] == [{"temperature": 0}, {"temperature": 0.7}]
+
+
 def test_tables_in_a_folder_are_one_run_and_never_hide_workflows(tmp_path):
     write(tmp_path / "a.csv", LONG)
     write(tmp_path / "b.csv", LONG.replace("gpt-4o", "o3"))

@@ -15,7 +15,8 @@ from flowodds.outages import is_outage, is_overlong
 from flowodds.readers import logs
 from flowodds.readers.collector import Dropped
 from flowodds.readers.columns import USUAL, Columns
-from flowodds.readers.files.decoding import BLOCK, open_text, read_text
+from flowodds.readers.files.blocks import BLOCK
+from flowodds.readers.files.decoding import open_text, read_text
 from flowodds.readers.files.fields import FieldNames, parse_cost, parse_score
 from flowodds.readers.files.paths import file_stem, file_type
 from flowodds.readers.files.records import RECORD_TYPES, iter_records
@@ -35,13 +36,16 @@ _USUAL_NAMES = {
     "cost": ("cost", "cost_usd", "usd"),
     "seconds": ("seconds", "latency", "latency_s", "duration", "latency_ms"),
     "error": ("error", "exception"),
+    "reply": ("response", "output", "prediction", "completion"),
+    "temperature": ("temperature",),
     "answer": ("answer", "expected", "expected_output", "reference", "target", "label", "gold"),
 }
 _NAMEABLE = ("task", "score", "prompt", "model", "cost", "seconds")
 _SUMMARY = re.compile(r"(?:grand |sub)?total|sum|mean|average|avg|median|overall", re.IGNORECASE)
 _NO_CANDIDATE = re.compile(
     r"(?:\w+[ _-])?(?:id|index|idx|number|no\.?|#|row|epoch|repeat|seed|fold|difficulty|level|weight"
-    r"|answer|tokens)|unnamed.*|output|prediction|response|solution",
+    r"|answer|tokens)|unnamed.*|output|prediction|response|solution"
+    r"|(?:.*[ _(-])?(?:cost|price|usd|latency|seconds|duration)(?:[ _)-].*)?",
     re.IGNORECASE,
 )
 _LLM_NAME = re.compile(
@@ -50,6 +54,7 @@ _LLM_NAME = re.compile(
     re.IGNORECASE,
 )
 _ERROR_CELL = re.compile(r"\s*(?:#\w[\w/]*[!?]|\w*error\b|err\s*$|time-?out\b|timed out)", re.IGNORECASE)
+_ABOVE_ONE = re.compile(r"(?:[2-9]|[1-9]\d+)(?:[.,]\d*)?")
 _NO_ERROR = ("", "0", "false", "no", "none", "null", "nan", "-", "n/a")
 _ROWS_THAT_TELL = 200
 _TEXT_TYPES = (".csv", ".tsv", ".txt")
@@ -88,7 +93,8 @@ class _Layout:
 
 
 def _is_about_tasks(column: str) -> bool:
-    return bool(_NO_CANDIDATE.fullmatch(column) or _SUMMARY.fullmatch(column))
+    """A header of many words is a prompt, even if it speaks of cost."""
+    return len(column.split()) <= 3 and bool(_NO_CANDIDATE.fullmatch(column) or _SUMMARY.fullmatch(column))
 
 
 def _are_mostly_scores(cells: Sequence[Any]) -> bool:
@@ -171,6 +177,7 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
                 f"{path}: no column holds scores from 0 to 1 {found}; "
                 "name it with --score-column, or one for each candidate with --candidate-column"
             )
+        _require_shares(first_rows, roles.get("task", ""), scores)
         for name in () if "score" in roles or source.columns.candidates else header:
             if name not in (*scores, *roles.values()) and not _is_about_tasks(name):
                 dropped.add("column", "holds no scores from 0 to 1", f"{path}, column {name[:30]!r}")
@@ -178,6 +185,22 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
         for place, row in chain(first_rows, rows):
             reader.add(place, row, scores)
     yield log
+
+
+def _require_shares(rows: Sequence[Row], task_column: str, columns: Sequence[str]) -> None:
+    """On a scale from 1 to 5, refusing only the cells above 1 would keep the worst ones as full marks."""
+    rows = [
+        (at, row)
+        for at, row in rows
+        if row.get(task_column) and not _SUMMARY.fullmatch(str(row[task_column]))
+    ]
+    for name in columns:
+        above = [(at, row[name]) for at, row in rows if _ABOVE_ONE.fullmatch(str(row.get(name)).strip())]
+        if len(above) > max(1, len(rows) // 10):
+            raise InputError(
+                f"{above[0][0]}: the score {above[0][1]!r} and others of the column {name[:30]!r} are on "
+                "another scale; bring them between 0 and 1, or write percentages with their % sign"
+            )
 
 
 def _no_task_column(text: str, wanted: str | None) -> str:
@@ -222,21 +245,22 @@ class _RowReader:
                 )
                 self._log.samples.append(self._measured(sample, cells) if is_long else sample)
 
-    def _candidate(self, cells: Mapping[str, str], header: str | None) -> tuple[str, str, str]:
+    def _candidate(self, cells: Mapping[str, str], header: str | None) -> tuple[str, ...]:
         prompt, model, name = (cells.get(role, "") for role in ("prompt", "model", "name"))
         if header is not None:
             is_llm = self._headers == "models" or (not self._headers and not model and _names_an_llm(header))
             prompt, model = (prompt, header) if is_llm else (f"{header}\n\n{prompt}", model)
-        key = clean_prompt(plain_spelling(prompt)), model, name
+        key = clean_prompt(plain_spelling(prompt)), model, name, cells.get("temperature", "")
         if key not in self._log.candidates:
             id = logs.candidate_id(
                 key[0], model, name or (key[0] if re.fullmatch(r"[\w.-]{1,40}", key[0]) else None)
             )
-            self._log.candidates[key] = prompt_workflow(key[0], id=id, model=model)
+            settings = logs.settings_in({"temperature": logs.amount(key[3] or None)})
+            self._log.candidates[key] = prompt_workflow(key[0], id=id, model=model, extra=settings)
         return key
 
     def _sample(
-        self, cells: Mapping[str, str], cell: Any, candidate: tuple[str, str, str], at: str
+        self, cells: Mapping[str, str], cell: Any, candidate: tuple[str, ...], at: str
     ) -> logs.Sample:
         task = self._log.task(cells["task"], answer=cells.get("answer"))
         try:
@@ -246,7 +270,9 @@ class _RowReader:
                 raise
             return logs.Sample(candidate, task, None, at, cell)
         # The column may explain a wrong answer too, and then the score stands.
-        error = cells.get("error", "")
+        error, reply = cells.get("error", ""), cells.get("reply", "")
+        # Scripts often store the exception in place of the reply. An answer may only mention a quota.
+        error = reply if not error and _ERROR_CELL.match(reply) else error
         if error.lower() not in _NO_ERROR and (score is None or (not score and is_outage(error))):
             return logs.Sample(candidate, task, None, at, error)
         return logs.Sample(candidate, task, score, at)
