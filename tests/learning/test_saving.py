@@ -14,6 +14,7 @@ from flowodds.dataset import Dataset, Outcome
 from flowodds.errors import InputError, ModelError
 from flowodds.readers import save_dataset
 from learning.pools import TASKS, correlation, pool, scorer, trials
+from readers.builders import write_jsonl
 
 WORKFLOWS, TRUTH = pool()
 OUTCOMES = trials(WORKFLOWS[:12], TRUTH[:12])
@@ -125,3 +126,12 @@ def test_the_command_says_when_it_cannot_check_or_learn(tmp_path):
     result = invoke("adapt", write_dataset(tmp_path / "data", []), "--out", tmp_path / "none")
     assert result.exit_code == 1 and "no outcomes" in result.stderr
     assert not (tmp_path / "none").exists()
+
+
+def test_the_command_checks_around_source_that_it_cannot_read(tmp_path):
+    data = write_dataset(tmp_path / "data", TRUTH[:12].tolist())
+    records = rows((data / "workflows.jsonl").read_text())
+    write_jsonl(data / "workflows.jsonl", [{"id": records[0]["id"], "code": "import crewai"}, *records[1:]])
+    result = invoke("adapt", data, "--out", tmp_path / "out", "--from", RELEASED_MODEL)
+    assert result.exit_code == 0
+    assert "leaves out 1 workflow" in result.stderr and "Checked on 11 workflows" in result.stdout
