@@ -325,3 +325,33 @@ def test_a_program_scores_as_its_graph_and_moves_with_prompt_and_model():
     assert scores == pytest.approx(scorer.score(graphs, TASKS).mean(axis=1), abs=1e-5)
     assert abs(scores[0] - scores[1]) > 0.005
     assert 1 > scores[0] > scores[2] > 0
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "RULE = None\ndef init(rule):\n    global RULE\n    RULE = rule\n"
+        "def solve(question):\n    if RULE is None:\n        raise RuntimeError\n"
+        "    return ask(RULE + question)",
+        "class Bot:\n    def __init__(self):\n        self.form = None\n"
+        "    def load(self, form):\n        self.form = form\n"
+        "    def solve(self, question):\n        return ask(self.form.format(question))",
+    ],
+)
+def test_what_its_caller_sets_up_first_is_not_broken(source):
+    assert [finding.code for finding in check(program(source, ASK))] == ["unreadable"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "get_ipython().system('ls')\ndef solve(question):\n    display(ask('Go: ' + question))",
+        "import click\n@click.command()\n@click.argument('text')\n@click.option('--tone')\n"
+        "def main(text, tone):\n    print(ask('Go: ' + text))\nmain()",
+        "from typing import TypedDict\nclass Turn(TypedDict):\n    role: str\n    content: str\n"
+        "def solve(q):\n"
+        "    return client.responses.create(model='m', input=[Turn(role='user', content='Go: ' + q)])",
+    ],
+)
+def test_notebooks_commands_and_typed_messages(source):
+    assert [prompt for prompt, _ in calls(program(source, ASK))] == ["Go: {task}"]

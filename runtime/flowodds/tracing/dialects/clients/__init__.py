@@ -30,6 +30,7 @@ MARKS = re.compile(r"\.(a?create\w*|parse|stream)\b|litellm")
 _PROMPT_MODULES = ("prompt", "prompts")
 _CLIENT_PACKAGES = frozenset({"anthropic", "litellm", "openai"})
 _WATCH = "<watch>"
+_WHATEVER_THE_STATE = ("undefined-name", "bad-format", "wrong-arguments")
 
 
 class _Answered(Exception):
@@ -72,9 +73,17 @@ def run(path: Path, program: Program, entry: Entry) -> Any:
     except Crash as crash:
         # A fragment may be given its names by whoever runs it, and a script its inputs.
         is_whole = not _CLIENT_PACKAGES.isdisjoint(program.packages) or crash.code != "undefined-name"
+        crash.sure &= crash.code in _WHATEVER_THE_STATE or not _may_be_set_up(program, entry)
         crash.sure &= is_whole and (entry.function is not None or not path.guessed)
         raise
     return _reply_in(path, answer)
+
+
+def _may_be_set_up(program: Program, entry: Entry) -> bool:
+    """A library's caller may first use another method, or a function that sets globals."""
+    if entry.function is None or entry.run_script:
+        return False
+    return bool(entry.function.owner) or any(type(node) is ast.Global for node in ast.walk(program.tree))
 
 
 def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
@@ -92,6 +101,7 @@ def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
     scope.names["__name__"] = "__main__" if entry.run_script else "workflow"
     scope.names["input"] = Function("input", lambda *_: the_task())
     scope.names["chr"] = CHARACTER
+    scope.names["get_ipython"] = scope.names["display"] = Unknown()  # in an exported notebook
     scope.names[_WATCH] = Function(_WATCH, lambda _, given, __: _watched(given[0], entry.function))
     scope.importer = importer
     return scope
@@ -158,6 +168,8 @@ def _watched(function: Any, unit: Unit | None) -> Any:
             return function.invoke(path, arguments, keywords)
         path.entered = True
         path.visited.clear()
+        if getattr(unit.node, "decorator_list", None) and not (arguments or keywords):
+            keywords = dict.fromkeys(unit.required, Unknown(odds=0.95))  # click gives a command its options
         names = ["self"] * bool(function.binds) + unit.parameters
         arguments = [
             _as_task(path, value) if names[at : at + 1] == [task] else value

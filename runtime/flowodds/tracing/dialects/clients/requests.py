@@ -121,6 +121,8 @@ def _parts(path: Path, value: Any, role: Any) -> Iterator[tuple[Any, Any]]:
     elif isinstance(value, dict):
         for name in _CONTENT:
             yield from _parts(path, value.get(name), value.get("role", role))
+    elif type(value) is Object and "content" in value.attributes:  # a TypedDict, or the like
+        yield from _parts(path, value.attributes, role)
     elif type(value) is Object:
         yield role, Unknown(sources_of(path, list(value.attributes.values())))
     elif value is not None:
