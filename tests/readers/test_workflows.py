@@ -218,7 +218,7 @@ def test_reading_goes_on_after_a_refusal(tmp_path):
         ("w.json", '{"id": "x", "text": "a task"}', 'neither "nodes" nor "code"'),
         ("w.json", json.dumps(flora_row(edge_index=[[0, 2]])), "position 2"),
         ("w.json", json.dumps(flora_row(edge_index=[[0, 0, 0], [1, 1, 1]])), "pairs"),
-        ("w.json", b"PK\x03\x04rest", "zip archive"),
+        ("w.json", b"PK\x03\x04\x14\x00rest", "application/zip"),
         ("w.json", bytes(600), "binary"),
         ("w.parquet", "not parquet", "Parquet"),
         ("w.csv", "id,score\n", "not tables"),

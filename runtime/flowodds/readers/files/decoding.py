@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
-import math
 import re
 import sys
 import zlib
@@ -13,27 +12,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from flowodds.errors import InputError, LimitError
 from flowodds.limits import LINE_TOO_LONG, MAX_LINE_CHARACTERS
 from flowodds.readers.files.blocks import BLOCK, BlockStream, unpacked_blocks
 from flowodds.readers.files.paths import STDIN, display_name
 
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
-
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an old Office document; save it as CSV",
-    b"%PDF-": "a PDF document",
-    b"PAR1\x15": "Parquet, which is read only from a file named *.parquet",
-    bytes(8): "binary data, not text",
-}
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-# Western text has accents here and there. A whole word of them is another code page, misread.
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_ENCODINGS = ("utf-8", "utf-8-sig", *_WIDE, "cp1252")
+# Western text has accents here and there. A whole word of them is another code page, which is refused.
 _WORD_OF_ACCENTS = re.compile(rb"[\x80-\xff]{4}")
-_MID_CHARACTER = re.compile(rb"[\x80-\xbf]|.?[\xdc-\xdf]", re.DOTALL)
 
 
 @contextmanager
@@ -63,39 +52,24 @@ def read_text(path: Path) -> str:
 
 
 def _as_utf_8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """ASCII says nothing of the encoding, and a file's first accent may come late."""
-    block = next(blocks, b"")
-    if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):
-        raise InputError(f"{name}: this is {kind}")
-    while block.isascii() and b"\0" not in block:
-        yield block
-        if not (block := next(blocks, b"")):
-            return
-    block += next(blocks, b"")
-    for text in codecs.iterdecode(chain([block], blocks), _encoding(_whole_characters(block))):
-        yield text.encode()
+    for block in blocks:
+        # ASCII says nothing of the encoding, and a file's first accent may come late.
+        if block.isascii() and b"\0" not in block:
+            yield block
+        else:
+            sample = block + next(blocks, b"")
+            yield from map(str.encode, codecs.iterdecode(chain([sample], blocks), _encoding(sample, name)))
 
 
-def _whole_characters(block: bytes) -> bytes:
-    if len(block) < 2 * BLOCK:
-        return block
-    return block[
-        : next((at for at in range(len(block) - 4, 0, -4) if not _MID_CHARACTER.match(block, at)), None)
-    ]
+def _encoding(sample: bytes, name: str) -> str:
+    import chardet
 
-
-def _encoding(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # Left to itself, the library takes a short Western file for Chinese, and gives up on dense mathematics.
-    usual = ["utf_16", "utf_32", *(_WIDE if sample.count(0) * 16 > len(sample) else _NARROW)]
-    matches = from_bytes(sample, steps=1, cp_isolation=usual, threshold=math.inf, preemptive_behaviour=False)
-    match = max(matches, key=_likelihood, default=None)
-    if match is None or (match.encoding == "cp1252" and _WORD_OF_ACCENTS.search(sample)):
+    # A file of a few bytes is repeated, as the library would find it too short to judge.
+    found = chardet.detect(
+        sample * 8, max_bytes=2 * BLOCK, include_encodings=_ENCODINGS, no_match_encoding=None
+    )
+    if found["encoding"] is None:
+        raise InputError(f"{name}: binary data ({found['mime_type']}); unpack it, or save it as CSV")
+    if found["encoding"] == "Windows-1252" and _WORD_OF_ACCENTS.search(sample):
         raise UnicodeError
-    return match.encoding
-
-
-def _likelihood(match: CharsetMatch) -> tuple[bool, int]:
-    """Valid UTF-8 is no accident, and the wrong byte order leaves no ASCII."""
-    return "utf_8" in match.could_be_from_charset, sum("\t" <= letter <= "~" for letter in str(match)[:256])
+    return found["encoding"]
