@@ -8,7 +8,7 @@ import pytest
 from flowodds import Scorer, Workflow
 from flowodds.readers import load_dataset
 from flowodds_search import agentxray
-from flowodds_search.guidance import guide_identity
+from flowodds_search.llm.guidance import guide_identity
 from released import FOLDER
 from released.describing import dataset_contents, labels, stored
 from search.fake_llm import sums

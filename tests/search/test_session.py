@@ -140,3 +140,15 @@ def test_replies_that_are_all_empty_stop_a_search_early(open_session, method):
     assert (result.reason, result.winner) == ("failure", None)
     assert "empty" in result.message
     assert len(chat.requests) == 8
+
+
+def test_an_error_in_a_search_stops_the_runs_queued_behind_it(open_session):
+    def script(messages):
+        if len(chat.requests) == 2:
+            raise KeyboardInterrupt
+        return scripted(messages)
+
+    chat = ScriptedChat(script)
+    with pytest.raises(KeyboardInterrupt):
+        adaptflow.search(open_session(chat), sums(40), settings=SEARCHES["adaptflow"][1])
+    assert len(chat.requests) < 30

@@ -84,7 +84,7 @@ class AdaptFlow(Loop):
             Archive(cluster, self._runs, settings.seed, f"cluster {number}")
             for number, cluster in enumerate(clusters, 1)
         ]
-        self._own = self.start and describe_start(self.start)
+        self._own = describe_start(self.start) if self.start else None
         if self.start and self._own and not self.start.runs_code:
             self._runs.stand_ins[self._own.code] = self.start.program(self.tasks, self.session.executor.name)
         self._drafts = 1 if self.scorer is None else settings.drafts

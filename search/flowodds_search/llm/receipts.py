@@ -11,10 +11,10 @@ from flowodds import Task, Workflow
 from flowodds.errors import InputError
 from flowodds.storage.identity import identify
 from flowodds.storage.journal import Entry, Evaluation, Journal
-from flowodds_search.guidance import Guidance
 from flowodds_search.llm.caps import Usage
 from flowodds_search.llm.commits import GroupCommit
 from flowodds_search.llm.endpoint import Reply
+from flowodds_search.llm.guidance import Guidance
 from flowodds_search.llm.thinking import without_thinking
 
 

@@ -14,7 +14,7 @@ from flowodds import Task
 from flowodds.errors import InputError
 from flowodds_search.errors import CapReached, SearchStopped
 from flowodds_search.graders import Grader, whole_task
-from flowodds_search.guidance import guide_identity
+from flowodds_search.llm.guidance import guide_identity
 from flowodds_search.loop.forecast import HELD_OUT_CAP_SHARE, LAST_RACE_CAP_SHARE, Tariff, kept_share
 from flowodds_search.loop.released import recall
 from flowodds_search.loop.result import Entrant, Measured, Point, SearchResult, Winner

@@ -10,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Self, TypeVar
 
 from flowodds.digest import digest
@@ -87,6 +87,7 @@ class Session:
         self._new_line = lambda: Line(self.budget, self.receipts, retries, backoff, slots, self._queue.prove)
         self.caller = self._new_line()
         self._used: set[str] = set()
+        self._spawned: list[Future[Any]] = []
         self._is_interrupted = self._is_searching = False
         self._lock = threading.Lock()
         self._next_report = time.monotonic() + _REPORT_SECONDS
@@ -149,7 +150,11 @@ class Session:
 
     def spawn(self, strand: Callable[[], T]) -> Callable[[], T]:
         """Start a part of a search that depends on no other, and give a function that waits for its value."""
-        return strand if self.concurrency == 1 else self._strands.submit(strand).result
+        if self.concurrency == 1:
+            return strand
+        future = self._strands.submit(strand)
+        self._spawned.append(future)
+        return future.result
 
     def together(self, strands: Sequence[Callable[[], object]]) -> None:
         """Run each to its own end, and then raise what stopped any, a failure before a cap."""
@@ -162,15 +167,15 @@ class Session:
         if stops:
             raise min(stops, key=lambda stop: isinstance(stop, CapReached))
 
-    def keeping(
-        self, share: float, *, calls: int = 0, extra_calls: int = 0
-    ) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def keeping(self, share: float, *, calls: int = 0, extra_calls: int = 0) -> Iterator[None]:
         """Within the block, hold back this share of what the caps allow, for a later phase.
 
         With `calls`, hold back up to half if it takes that to pay for `extra_calls` and one run, as dear as
         the dearest so far and of at least that many calls.
         """
-        return self._queue.keeping(share, calls, extra_calls)
+        with self._queue.keeping(share, calls, extra_calls), self._leaving_nothing_running():
+            yield
 
     @contextlib.contextmanager
     def searching(self, identity: Mapping[str, str]) -> Iterator[None]:
@@ -179,12 +184,9 @@ class Session:
         self.scope, self._is_searching = self.receipts.open_request(identity), True
         self.progress, self.unmeasured, self._used = Usage(), 0, set()
         try:
-            yield
-        except BaseException:
-            self.caller.halt(SearchStopped("the search has ended"))
-            raise
+            with self._leaving_nothing_running():
+                yield
         finally:
-            self._queue.drain()
             self.scope, self._is_searching = "", False
 
     def recover(self) -> None:
@@ -215,6 +217,20 @@ class Session:
 
     def __exit__(self, *exception: Any) -> None:
         self.close()
+
+    @contextlib.contextmanager
+    def _leaving_nothing_running(self) -> Iterator[None]:
+        """After an error or Ctrl-C, what was queued is refused, and so is not paid for."""
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, CapReached):
+                self.caller.halt(error if isinstance(error, SearchStopped) else Interrupted("interrupted"))
+            raise
+        finally:
+            wait(self._spawned)
+            self._spawned.clear()
+            self._queue.drain()
 
     def _work(self, job: Job, grader: Grader | None) -> _Work:
         # Under another reply limit or grader, a run is scored afresh from the replies that still hold.
@@ -284,9 +300,9 @@ class Session:
             yield result
 
     def _finished(self, work: list[_Work], waits: deque[_Wait]) -> list[Result | None]:
-        for wait in waits:
+        for finish in waits:
             with contextlib.suppress(SearchStopped):
-                wait()
+                finish()
         finished = [self.receipts.results.get(item.key) for item in work]
         while finished and finished[-1] is None:
             finished.pop()

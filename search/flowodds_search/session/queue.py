@@ -79,8 +79,6 @@ class RunQueue:
         try:
             yield
         finally:
-            # What was started within the block must not spend what the block kept.
-            self.drain()
             self._kept.pop()
             self._open_share()
             self.refusal = None
