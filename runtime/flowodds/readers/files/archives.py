@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import struct
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -82,18 +83,21 @@ class Archive:
             raise zipfile.BadZipFile(f"compression method {info.compress_type}")
 
     def _zstd_blocks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        import zstandard
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
 
         self._file.seek(info.header_offset)
         self._file.seek(sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
         packed: Any = BlockStream(_next_bytes(self._file, info.compress_size))
-        reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        reader: Any = zstd.ZstdFile(packed)
         checksum = 0
         try:
             for block in _next_bytes(reader, info.file_size):
                 checksum = zlib.crc32(block, checksum)
                 yield block
-        except zstandard.ZstdError as error:
+        except zstd.ZstdError as error:
             raise zipfile.BadZipFile(error) from error
         if checksum != info.CRC:
             raise zipfile.BadZipFile("wrong checksum")
