@@ -112,6 +112,49 @@ def test_what_may_succeed_is_never_an_error(doubtful):
     assert "error" not in [finding.severity for finding in check(workflow)]
 
 
+@pytest.mark.parametrize(
+    "valid",
+    [
+        "unused = (missing for _ in [1])",
+        "unused = (1 / n for n in [0])",
+        "unused = map(lambda n: 1 / n, [0])",
+        "unused = filter(lambda n: n.missing, [0])",
+        "list(zip([], map(lambda n: 1 / n, [0])))",
+        "late = (later for _ in [1])\nlater = 1\nlist(late)",
+        "try:\n    unused = (1 / n for n in [0])\nexcept ZeroDivisionError:\n    missing()",
+        "items = [1]\nunused = (items.pop() for _ in [1])\nitems[0]",
+        "once = (n for n in [1])\nlist(once)\n(only,) = [*once, 2]",
+        "once = zip([1], [2])\nlist(once)\nfor _ in once:\n    1 / 0",
+        "(only,) = (lambda once: list(once) + list(once))(n for n in [1])",
+        "(lambda once: 1 in once and 1 in once and 1 / 0)(n for n in [1])",
+        "d = {}\nkeys = d.keys()\nd['a'] = 1\nlist(keys)[0]",
+        "d = {}\nviews = [d.items()]\nd['a'] = 1\n(only,) = views[0]",
+        "def f(a, /, **rest):\n    return rest['a']\nf(1, a=2)",
+        "def f(a=0, /, **rest):\n    return rest['a']\nf(a=2)",
+    ],
+)
+def test_lazy_values_and_positional_only_names_are_no_errors(valid):
+    exec(valid, {})  # Python itself vouches for the case
+    test_what_may_succeed_is_never_an_error(valid)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "list(1 / n for n in [0])",
+        "''.join(map(lambda n: 1 / n, [0]))",
+        "for _ in (1 / n for n in [0]):\n    pass",
+        "[*filter(lambda n: 1 / n, [0])]",
+        "(only,) = map(lambda n: 1 / n, [0])",
+        "sum(n for n in [1])\n1 / 0",
+        "for _ in enumerate({'a': 1}.items()):\n    1 / 0",
+    ],
+)
+def test_what_is_consumed_at_once_still_fails_for_certain(broken):
+    workflow = adas(f"_, answer = solver([taskInfo], 'Solve.')\n{broken}\nreturn answer")
+    assert [finding[:2] for finding in found(workflow)] == [("error", "crash")]
+
+
 def test_a_defect_on_both_sides_of_a_branch_is_an_error():
     workflow = adas("""
         if solver([taskInfo], 'Solve.')[1].content == 'x':

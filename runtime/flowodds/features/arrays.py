@@ -48,7 +48,7 @@ class WorkflowFeatures(NamedTuple):
     llms: tuple[tuple[str, float], ...] = ()
 
 
-# Fields of `WorkflowFeatures`, each for a whole batch: a NumPy call costs more than one workflow's numbers do.
+# Fields of `WorkflowFeatures`, each for a whole batch: a NumPy call costs more than a workflow's numbers.
 Columns = dict[str, Iterable[Any]]
 
 

@@ -29,6 +29,8 @@ from flowodds.tracing.values import (
 def iterate(path: Path, value: Any) -> Iterable[Any]:
     """The items of `value`. One item stands for all those of an unknown value."""
     if isinstance(value, INDEXED):
+        if not (path.unconsumed and path.consume(value)) and type(value) is Stream:
+            path.guessed = True  # an earlier use may have emptied it
         return value
     if isinstance(value, dict):
         path.allocate(len(value))
@@ -40,7 +42,7 @@ def iterate(path: Path, value: Any) -> Iterable[Any]:
 
 
 def items_of(path: Path, value: Any) -> list[Any]:
-    items: Any = value if type(value) is list else iterate(path, value)
+    items: Any = value if type(value) is list and not path.unconsumed else iterate(path, value)
     path.allocate(len(items))
     return list(items)
 
@@ -176,7 +178,7 @@ def call_list_method(path: Path, items: list[Any], name: str, arguments: Argumen
 def call_dict_method(path: Path, mapping: dict[Any, Any], name: str, arguments: Arguments) -> Any:
     if name in ("keys", "values", "items"):
         path.allocate(len(mapping))
-        return list(getattr(mapping, name)())
+        return path.lazy(list(getattr(mapping, name)()))
     if name == "most_common":
         limit = arguments[0] if arguments and type(arguments[0]) is int else len(mapping)
         winner = one_of(path, mapping, "vote") if mapping else None

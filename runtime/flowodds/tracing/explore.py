@@ -84,6 +84,7 @@ def _walk(
         ending = _describe_answer(path, run(path))
     except Crash as crash:
         sure = crash.sure and not path.opaque and (not path.guessed or crash.code in _STATIC_DEFECTS)
+        sure &= crash.lazy_site is None
         ending = Failure(crash.code, crash.message, path.line, path.part, certain=sure)
     except (Bound, RecursionError) as bound:
         log.hazards["cut-short", None] = cut_short(bound, path.line)

@@ -25,6 +25,11 @@ from flowodds.tracing.values import (
 )
 
 YIELDED = "<yielded>"
+# These ask their first argument for an item at once.
+_CONSUMERS = frozenset(
+    {"all", "any", "Counter", "dict", "extend", "join", "list", "max", "min", "next", "set", "sorted", "sum"}
+    | {"tuple", "update"}
+)
 _CONSTANTS = SCALARS - {bytes, complex}
 
 
@@ -43,6 +48,16 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
     if kind is ast.List:
         return _elements(node.elts, scope, path)
     return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
+
+
+def to_consume(node: ast.expr, scope: Scope, path: Path) -> Any:
+    """Evaluate what is iterated at once, so that a crash among its items is not put off."""
+    try:
+        return evaluate(node, scope, path)
+    except Crash as crash:
+        if crash.lazy_site is node:
+            crash.lazy_site = None
+        raise
 
 
 def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
@@ -106,7 +121,7 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
             path.steps += 1
             values.append(node.value)
         elif type(node) is ast.Starred:
-            values += containers.items_of(path, evaluate(node.value, scope, path))
+            values += containers.items_of(path, to_consume(node.value, scope, path))
         else:
             values.append(evaluate(node, scope, path))
     return values
@@ -114,7 +129,12 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
 
 def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
     function = evaluate(node.func, scope, path)
-    arguments = _elements(node.args, scope, path) if node.args else []
+    try:
+        arguments = _elements(node.args, scope, path) if node.args else []
+    except Crash as crash:
+        if type(function) is Function and function.name in _CONSUMERS and crash.lazy_site is node.args[0]:
+            crash.lazy_site = None
+        raise
     keywords, spread = {}, None
     for keyword in node.keywords:
         value = evaluate(keyword.value, scope, path)
@@ -148,7 +168,7 @@ def _set(path: Path, items: list[Any]) -> Set:
 
 def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> Iterator[None]:
     clause = clauses[0]
-    values = evaluate(clause.iter, scope, path)
+    values = to_consume(clause.iter, scope, path)
     for item in containers.iterate(path, resolve(values) if clause.is_async else values):
         path.spend()
         assign(clause.target, item, scope, path)
@@ -174,8 +194,9 @@ def _generator(node: ast.GeneratorExp, scope: Scope, path: Path) -> Stream:
             items.append(evaluate(node.elt, inner, path))
     except Crash as crash:
         crash.sure &= not items  # the consumer may have stopped before this item
+        crash.lazy_site = node
         raise
-    return items
+    return path.lazy(items)
 
 
 def _dict_comprehension(node: ast.DictComp, scope: Scope, path: Path) -> dict[Any, Any]:

@@ -42,7 +42,14 @@ def stand_in(name: str, model: Callable[..., Any], fewest: int = 1, most: int = 
     def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
         if not fewest <= len(arguments) <= most:
             return call_unknown(path, Unknown(), arguments, keywords)
-        return model(path, *arguments, options=keywords)
+        site = path.site
+        try:
+            result = model(path, *arguments, options=keywords)
+        except Crash as crash:
+            if name in ("map", "filter"):
+                crash.lazy_site = site
+            raise
+        return path.lazy(result) if type(result) is Stream else result
 
     return Function(name, invoke)
 
@@ -142,8 +149,11 @@ def _sum(path: Path, values: Any, total: Any = 0, *, options: Keywords) -> Any:
 def _next(path: Path, values: Any, default: Any = _ABSENT, *, options: Keywords) -> Any:
     if type(values) is not Stream:
         return derived(path, values, "item")
+    is_new = path.consume(values)
     if values:
-        path.guessed |= len(values) > 1  # other consumers of an iterator do not use its items up
+        path.guessed |= (
+            len(values) > 1 or not is_new
+        )  # other consumers of an iterator do not use its items up
         return values.pop(0)
     if default is _ABSENT:
         raise Crash("StopIteration", "next() finds no matching item", sure=False)

@@ -193,6 +193,8 @@ def contains(path: Path, container: Any, item: Any) -> bool | Unknown:
     if type(container) is Message and type(item) is str and item not in container[:2]:
         path.warn("searches-message", "'in' looks at an Info's four fields here, not inside its content")
         return Unknown(sources_of(path, container), odds=_EQUALS_EMPTY)
+    if not path.consume(container) and type(container) is Stream:
+        path.guessed = True  # an earlier use may have emptied it
     found = any_of(path, (equal(path, member, item) for member in container))
     if type(found) is Unknown and type(container) in (dict, Set):
         found.odds = _CONTAINS_WORDING  # usually a count or a de-duplication, where first sight is the rule

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 from flowodds.tracing.record import Call, Hazard, Part, Source
 
@@ -12,6 +12,8 @@ MAX_DEPTH = 24
 MAX_ITEMS = 4096
 MAX_CHARACTERS = 1_000_000
 MAX_CALLS = 256
+_MAX_UNCONSUMED = 16
+Items = TypeVar("Items")
 
 
 class Bound(Exception):
@@ -23,6 +25,8 @@ class Crash(Exception):
 
     def __init__(self, exception: str, message: str, code: str = "crash", *, sure: bool = True) -> None:
         self.exception, self.message, self.code, self.sure = exception, message, code, sure
+        # The generator, `map` or `filter` that it happened in, until that is known to be consumed.
+        self.lazy_site: Any = None
 
 
 class Log:
@@ -67,6 +71,8 @@ class Path:
         self.entered = False  # a script has reached the function that is its workflow
         self.visited: list[int] = []
         self.namespaces: list[dict[str, Any]] = []  # those that hold a function which refers back to them
+        # Iterators and dict views are computed at once, which is only exact if they are used up at once.
+        self.unconsumed: list[Any] = []
         self._turns: dict[Hashable, int] = {}
 
     def close(self) -> None:
@@ -106,6 +112,19 @@ class Path:
             side = self.forced.get(site, odds >= 0.5)
             choice = self.choices[site] = (side, odds if side else 1 - odds)
         return choice[0] != self.impatient
+
+    def lazy(self, items: Items) -> Items:
+        """Note that Python would compute these items only when they are asked for."""
+        self.unconsumed.append(items)
+        return items
+
+    def consume(self, items: Any) -> bool:
+        """Whether `items` is lazy, and this is its first use, in the statement that made it."""
+        for back, waiting in enumerate(self.unconsumed[:-_MAX_UNCONSUMED:-1], 1):
+            if waiting is items:
+                del self.unconsumed[-back]
+                return True
+        return False
 
     def warn(self, code: str, message: str) -> None:
         self.log.hazards.setdefault((code, self.line), Hazard(code, message, self.line))

@@ -80,6 +80,7 @@ class Signature:
             names[self.node.vararg.arg] = tuple(arguments[len(self.positional) :])
             arguments = arguments[: len(self.positional)]
         if self.node.kwarg:
-            names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in self.parameters}
-            keywords = {k: v for k, v in keywords.items() if k in self.parameters}
+            by_name = self.parameters[len(self.node.posonlyargs) :]
+            names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in by_name}
+            keywords = {k: v for k, v in keywords.items() if k in by_name}
         return names | bind_arguments(self.name, self.parameters, self.required, arguments, keywords)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from flowodds.tracing import containers, operators
 from flowodds.tracing.calling import call, get_attribute
 from flowodds.tracing.definitions import define_class, define_function
-from flowodds.tracing.expressions import assign, evaluate, test
+from flowodds.tracing.expressions import assign, evaluate, test, to_consume
 from flowodds.tracing.path import MAX_STEPS, Crash, Path
 from flowodds.tracing.scope import Scope
 from flowodds.tracing.values import Object, Pending, Unknown, derived
@@ -32,9 +32,13 @@ def run_block(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Jump | None
         path.steps += 1
         if path.steps > MAX_STEPS:
             path.spend()
+        if path.unconsumed:
+            path.guessed = True
+            path.unconsumed.clear()
         if type(statement) is ast.Assign:  # most statements are
-            value = evaluate(statement.value, scope, path)
-            for target in statement.targets:
+            targets = statement.targets
+            value = (to_consume if type(targets[0]) is ast.Tuple else evaluate)(statement.value, scope, path)
+            for target in targets:
                 if type(target) is ast.Name and scope.shared is None:
                     scope.names[target.id] = value
                 else:
@@ -79,7 +83,7 @@ def _return(node: ast.Return, scope: Scope, path: Path) -> Jump:
 
 
 def _for(node: ast.For | ast.AsyncFor, scope: Scope, path: Path) -> Jump | None:
-    values = evaluate(node.iter, scope, path)
+    values = to_consume(node.iter, scope, path)
     if isinstance(node, ast.AsyncFor) and type(values) is Pending:
         values = values.result()
     # An unknown sequence may be empty, so a defect in the body is not on every path.
@@ -139,7 +143,9 @@ def _guarded(node: ast.Try, scope: Scope, path: Path) -> Jump | None:
             handler = next((handler for handler in node.handlers if _catches(handler, crash)), None)
             if handler is None:
                 raise
-            if crash.sure:
+            if crash.lazy_site is not None:
+                path.guessed = path.opaque = True
+            elif crash.sure:
                 path.warn("caught-crash", f"{crash.message}, so the except block runs")
                 if crash.code.startswith("undefined-"):
                     path.warn(crash.code, f"{crash.message}, so the except block runs")

@@ -88,8 +88,10 @@ def _method(owner: str, name: str, classes: Mapping[str, ast.ClassDef]) -> Funct
     return None
 
 
-def _parameters(function: FunctionNode) -> Parameters:
+def _parameters(function: FunctionNode) -> Parameters | None:
     given = function.args
+    if given.kwarg and given.posonlyargs[1:]:
+        return None  # a name may then be passed twice
     positional = [parameter.arg for parameter in (*given.posonlyargs, *given.args)][1:]
     keywords = [parameter.arg for parameter in given.kwonlyargs]
     return Parameters(
