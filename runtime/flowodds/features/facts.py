@@ -63,11 +63,11 @@ def gather_facts(trace: Trace) -> Facts:
     named[f"depth {_bucket(final_depth)}"] = 1
     named[f"feeding {_bucket(len(feeding) - (-1 in feeding))}"] = 1
     _ending_facts(trace, named)
+    solvers = {index for index in feeding if index >= 0 and _solves(calls[index])}
     final_odds = sum(map(answering.__getitem__, finals))
     for index in finals:
-        _final_call_facts(trace, calls[index], answering[index] / final_odds, named)
+        _final_call_facts(trace, calls[index], answering[index] / final_odds, solvers, named)
     hops = _hops_to_task(trace, finals[:1])
-    solvers = [calls[index] for index in feeding if index >= 0 and _solves(calls[index])]
     named[f"hops to task {trace.dialect} {hops}"] = 1
     named[f"solvers {trace.dialect} {_bucket(len(solvers))}"] = 1
     if calls:
@@ -80,6 +80,7 @@ def gather_facts(trace: Trace) -> Facts:
             named[f"link {steps[source].call.operator} {steps[target].call.operator}"] = 0.5
 
     count = max(len(calls), 1)
+    seeing = {index for index, call in enumerate(calls) if TASK in call.inputs}
     numbers = (
         log1p(trace.llm_calls[0]),
         log1p(trace.llm_calls[1]),
@@ -90,7 +91,7 @@ def gather_facts(trace: Trace) -> Facts:
         float(-1 in feeding),
         (len(calls) - len(used) + (-1 in used)) / count,
         sum([bool(call.dropped) for call in calls]) / count,
-        sum([TASK in call.inputs for call in calls]) / count,
+        len(seeing) / count,
         sum([failure.odds for failure in trace.failures]),
         sum([result.odds for result in trace.results if result.form == "reply"]),
         log1p(len(answering)),
@@ -99,8 +100,8 @@ def gather_facts(trace: Trace) -> Facts:
         log1p(sum([len(step.call.prompt) for step in steps])) / 4,
         log1p(hops),
         log1p(len(solvers)),
-        sum([TASK in calls[index].inputs for index in feeding if index >= 0]) / max(len(feeding) - 1, 1),
-        sum([share for index, share in answering.items() if TASK in calls[index].inputs]),
+        len(seeing & feeding) / max(len(feeding) - 1, 1),
+        sum([share for index, share in answering.items() if index in seeing]),
         sum([result.odds * _answer_share(result) for result in trace.results]),
         log1p(sum([call.odds for call in calls])),
     )
@@ -190,8 +191,10 @@ def _ending_facts(trace: Trace, named: dict[str, float]) -> None:
             named[f"field word {word}"] += odds
 
 
-def _final_call_facts(trace: Trace, call: Call, share: float, named: dict[str, float]) -> None:
-    inputs = [(trace.calls[index], field) for index, field in call.inputs[:64] if index >= 0]
+def _final_call_facts(
+    trace: Trace, call: Call, share: float, solvers: set[int], named: dict[str, float]
+) -> None:
+    inputs = [source for source in call.inputs[:64] if source[0] >= 0]
     kinds = sorted({_field_kind(field) for _, field in inputs})
     sees_task = TASK in call.inputs
     for fact in (
@@ -205,12 +208,14 @@ def _final_call_facts(trace: Trace, call: Call, share: float, named: dict[str, f
         f"final has role {bool(call.role)}",
     ):
         named[fact] += share
-    for producer, field in inputs:
-        named[f"final reads {producer.operator} {field}"] = 0.5 * share
-        named[f"final reads {_field_kind(field)} of solver {_solves(producer)}"] = 0.5 * share
+    read = [(trace.calls[index].operator, field, index in solvers) for index, field in inputs]
+    for operator, field, solves in dict.fromkeys(read):
+        named[f"final reads {operator} {field}"] = 0.5 * share
+        named[f"final reads {_field_kind(field)} of solver {solves}"] = 0.5 * share
+    setting = f"{call.operator} alone {not inputs}"
     for cue in cues(call.prompt):
         named[f"final cue {cue}"] += 0.5 * share
-        named[f"final cue {cue} {call.operator} alone {not inputs}"] += 0.3 * share
+        named[f"final cue {cue} {setting}"] += 0.3 * share
     for word in _words(call.name):
         named[f"final name {word}"] += 0.5 * share
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -30,6 +31,7 @@ from flowodds.tracing.values import (
 )
 
 _JSON_ATTRIBUTES = frozenset(name for kind in (list, dict, int, float) for name in dir(kind))
+_MESSAGE_FIELDS = frozenset(Message._fields)
 _SELDOM_SET = frozenset({"tool_calls", "function_call", "refusal"})  # fields of an LLM client's reply
 _TASK_ATTRIBUTES = frozenset(
     {
@@ -51,7 +53,9 @@ _REAL_TYPES: dict[type, type] = {Set: set, Tally: collections.Counter, Stream: G
 
 def call(path: Path, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
     if type(function) is Object and "__call__" in function.attributes:
-        function = _object_attribute(path, function, "__call__")
+        method = function.attributes["__call__"]
+        is_unbound = type(method) is Function and method.binds is None
+        function = method if is_unbound else _object_attribute(path, function, "__call__")
     if type(function) is Function:
         path.steps += 1
         if path.steps > MAX_STEPS:
@@ -91,7 +95,7 @@ def bind_arguments(
     bound = {}
     for place, value in enumerate(arguments):  # several times faster than dict(zip(...)) on so few
         bound[parameters[place]] = value
-    for keyword, value in keywords.items():
+    for keyword, value in keywords.items() if keywords else ():
         if keyword not in parameters or keyword in bound:
             problem = "is given twice" if keyword in bound else "does not exist"
             raise Crash("TypeError", f"{name}(): the argument {keyword!r} {problem}", "wrong-arguments")
@@ -114,7 +118,7 @@ def resolve(value: Any) -> Any:
 
 def get_attribute(path: Path, value: Any, name: str) -> Any:
     kind = type(value)
-    if kind is Message and name in Message._fields:
+    if kind is Message and name in _MESSAGE_FIELDS:
         return getattr(value, name)
     if kind is Object:
         return _object_attribute(path, value, name)
@@ -127,9 +131,7 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
     if kind is Function or (kind is Pending and name in _TASK_ATTRIBUTES):
         return value if name == "__call__" else Unknown()
     if hasattr(_REAL_TYPES.get(kind, kind), name) and kind is not Pending:
-        return Function(
-            name, lambda path, arguments, keywords: _call_method(path, value, name, arguments, keywords)
-        )
+        return Function(name, partial(_call_method, value, name))
     if name in _OF_RELATIVES and isinstance(value, list | dict):
         path.guessed = True
         return derived(path, value)
@@ -152,9 +154,7 @@ def _object_attribute(path: Path, owner: Object, name: str) -> Any:
         if value.binds == "property":
             return call(path, value, [owner], {})
         first = owner.attributes.get("<class>", owner) if value.binds == "classmethod" else owner
-        return Function(
-            name, lambda path, arguments, keywords: value.invoke(path, [first, *arguments], keywords)
-        )
+        return Function(name, partial(_call_bound, value, first))
     if name == "__dict__":
         path.guessed = owner.open = True
     if owner.missing is not None and name != "__dict__":
@@ -164,7 +164,11 @@ def _object_attribute(path: Path, owner: Object, name: str) -> Any:
     raise Crash("AttributeError", f"{owner.name} has no attribute {name!r}", "no-attribute")
 
 
-def _call_method(path: Path, value: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
+def _call_bound(method: Function, first: Any, path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+    return method.invoke(path, [first, *arguments], keywords)
+
+
+def _call_method(value: Any, name: str, path: Path, arguments: Arguments, keywords: Keywords) -> Any:
     if type(value) in (str, Text) and name in strings.METHOD_NAMES:
         if name == "join" and len(arguments) == 1:
             return strings.join(path, value, containers.items_of(path, arguments[0]))

@@ -61,6 +61,8 @@ def unpack(path: Path, value: Any, count: int, star: int | None) -> list[Any]:
 
 
 def get_item(path: Path, value: Any, key: Any) -> Any:
+    if type(value) is list and type(key) is int and 0 <= key < len(value):
+        return value[key]
     if isinstance(value, INDEXED) and type(value) is not Stream:
         return _index(path, value, key)
     if isinstance(value, dict) and type(value) is not Set:
@@ -79,8 +81,6 @@ def get_item(path: Path, value: Any, key: Any) -> Any:
 
 
 def _index(path: Path, sequence: Any, key: Any) -> Any:
-    if type(key) is int and -len(sequence) <= key < len(sequence):
-        return sequence[key]
     if type(key) is slice:
         if not all(type(end) in (int, bool, type(None)) for end in (key.start, key.stop, key.step)):
             path.guessed = True
@@ -89,7 +89,7 @@ def _index(path: Path, sequence: Any, key: Any) -> Any:
             raise Crash("ValueError", "a slice has a step of zero")
         (path.allocate_text if type(sequence) is str else path.allocate)(len(sequence))
         return sequence[key]
-    if not isinstance(key, int | Unknown):
+    if not isinstance(key, (int, Unknown)):
         message = f"{describe(sequence)} is indexed with {describe(key)}"
         raise Crash("TypeError", message, "wrong-type")
     if isinstance(key, Unknown) and sequence:

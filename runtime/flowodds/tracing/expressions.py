@@ -37,10 +37,11 @@ def evaluate(node: Any, scope: Scope, path: Path) -> Any:
     path.steps += 1  # checked at the next statement, turn or call
     kind = type(node)
     if kind is ast.Name:
-        names = scope.names
-        return names[node.id] if node.id in names else scope.look_up(path, node.id)
+        name, names = node.id, scope.names
+        return names[name] if name in names else scope.look_up(path, name)
     if kind is ast.Constant:
-        return node.value if type(node.value) in _CONSTANTS else Unknown()
+        value = node.value
+        return value if type(value) in _CONSTANTS else Unknown()
     if kind is ast.Call:
         return _call(node, scope, path)
     if kind is ast.Attribute:
@@ -68,15 +69,7 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
         else:
             scope.assign(target.id, value)
     elif kind is ast.Tuple or kind is ast.List:
-        targets = target.elts
-        path.steps += len(targets)
-        star = None
-        for place, inner in enumerate(targets):
-            if type(inner) is ast.Starred and star is None:
-                star = place
-        for place, item in enumerate(containers.unpack(path, value, len(targets), star)):
-            inner = targets[place]
-            assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
+        _unpack(target.elts, value, scope, path)
     elif kind is ast.Subscript:
         container = evaluate(target.value, scope, path)
         containers.set_item(path, container, evaluate(target.slice, scope, path), value)
@@ -91,6 +84,20 @@ def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
             raise Crash(
                 "AttributeError", f"{describe(owner)} cannot be given a .{target.attr}", "no-attribute"
             )
+
+
+def _unpack(targets: list[ast.expr], value: Any, scope: Scope, path: Path) -> None:
+    path.steps += len(targets)
+    star = None
+    for inner in targets:
+        if type(inner) is ast.Starred and star is None:
+            star = targets.index(inner)
+    for place, item in enumerate(containers.unpack(path, value, len(targets), star)):
+        inner = targets[place]
+        if type(inner) is ast.Name and scope.shared is None:
+            scope.names[inner.id] = item
+        else:
+            assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
 
 
 def test(node: ast.expr, scope: Scope, path: Path) -> bool:
@@ -114,12 +121,12 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
     values = []
     for node in nodes:
         # Plain names and strings are most of all elements, and are read here to save a call each.
-        if type(node) is ast.Name and node.id in scope.names:
+        if type(node) is ast.Name and (name := node.id) in scope.names:
             path.steps += 1
-            values.append(scope.names[node.id])
-        elif type(node) is ast.Constant and type(node.value) is str:
+            values.append(scope.names[name])
+        elif type(node) is ast.Constant and type(text := node.value) is str:
             path.steps += 1
-            values.append(node.value)
+            values.append(text)
         elif type(node) is ast.Starred:
             values += containers.items_of(path, to_consume(node.value, scope, path))
         else:

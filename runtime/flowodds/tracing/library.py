@@ -55,6 +55,8 @@ def stand_in(name: str, model: Callable[..., Any], fewest: int = 1, most: int = 
 
 
 def _len(path: Path, value: Any, options: Keywords) -> Any:
+    if type(value) is list:
+        return len(value)
     if isinstance(value, Unknown | Object):
         return derived(path, value, odds=0.95)
     if isinstance(value, dict) and len(value) > 1 and has_unknown_keys(path, value):

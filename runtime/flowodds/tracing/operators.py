@@ -11,6 +11,7 @@ from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.strings import concatenate, interpolate, roughly, to_text
 from flowodds.tracing.values import (
     SCALARS,
+    SEQUENCES,
     Message,
     Object,
     Set,
@@ -164,7 +165,7 @@ def equal(path: Path, left: Any, right: Any) -> bool | Unknown:
         return derived(path, [left, right], odds=_EVEN)
     if type(left) in SCALARS or type(right) in SCALARS:
         return False
-    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+    if isinstance(left, SEQUENCES) and isinstance(right, SEQUENCES):
         if len(left) != len(right) or isinstance(left, list) != isinstance(right, list):
             return False
         path.spend(len(left))
@@ -186,9 +187,9 @@ def contains(path: Path, container: Any, item: Any) -> bool | Unknown:
     if type(container) is str and type(item) is str:
         path.allocate_text(len(container))
         return item in container
-    if isinstance(container, Unknown | str | Object):
+    if isinstance(container, (Unknown, str, Object)):
         return derived(path, [container, item], odds=_CONTAINS_WORDING)
-    if not isinstance(container, list | tuple | dict | range):
+    if not isinstance(container, (list, tuple, dict, range)):
         raise Crash("TypeError", f"'in' cannot search {describe(container)}", "wrong-type")
     if type(container) is Message and type(item) is str and item not in container[:2]:
         path.warn("searches-message", "'in' looks at an Info's four fields here, not inside its content")

@@ -89,9 +89,13 @@ def concatenate(path: Path, parts: Iterable[str | Text]) -> str | Text:
     if len(texts) == 1:
         composed = first.composed or template.strip() != first.template.strip()
         return Text(template, first.sources, first.edits, composed=composed)
-    sources: list[Source] = [source for text in texts for source in text.sources]
+    sources: list[Source] = []
+    edits = first.edits
+    for text in texts:
+        sources += text.sources
+        if "repr" in text.edits:
+            edits = with_edit(first.edits, "repr")
     path.spend(len(sources) // 4)
-    edits = with_edit(first.edits, "repr") if any("repr" in text.edits for text in texts) else first.edits
     return Text(template, distinct(sources), edits, composed=True)
 
 
@@ -155,7 +159,7 @@ def call_method(path: Path, text: str | Text, name: str, arguments: Arguments, k
         return fill(path, text, arguments, keywords)
     given = [*arguments, *keywords.values()]
     if isinstance(text, str):
-        if name in _COMPUTED and all(type(argument) in SCALARS for argument in given):
+        if name in _COMPUTED and SCALARS.issuperset(map(type, given)):
             return _compute(path, text, name, arguments, keywords)
         text = Text(text, sources_of(path, given), composed=True)
     elif not text.is_str:

@@ -168,7 +168,10 @@ def sources_of(path: Path, value: Any) -> tuple[Source, ...]:
         return value.sources
     if type(value) in SCALARS:
         return ()
-    sources = [source for leaf in leaves(path, value) if isinstance(leaf, Unknown) for source in leaf.sources]
+    sources: list[Source] = []
+    for leaf in leaves(path, value):
+        if isinstance(leaf, Unknown):
+            sources += leaf.sources
     path.spend(len(sources) // 4)
     return distinct(sources)
 

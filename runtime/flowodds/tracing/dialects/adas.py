@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from flowodds.tracing.calling import bind_arguments, call, resolve
@@ -101,13 +101,14 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
     dropped = []
     for item in items_of(path, given["input_infos"]):
         if type(item) is Message:
-            inputs += sources_of(path, item.content)
+            content = item.content
+            inputs += content.sources if type(content) is Text else sources_of(path, content)
         elif type(item) is Unknown:
             inputs += item.sources
         else:
             dropped.append(type_name(item))
     instruction = to_text(path, given["instruction"])
-    if isinstance(instruction, Text):
+    if type(instruction) is Text:
         inputs += instruction.sources
         instruction = instruction.template
     fields = _field_names(path, items_of(path, settings["output_fields"]))
@@ -123,10 +124,14 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
     index, turn = path.record(call), given.get("iteration_idx", -1)
     messages = []
     for field in fields:
-        content = Text(f"{{{field}}}", ((index, field),))
-        content.is_str = False
-        messages.append(_message((field, name, content, turn)))
+        messages.append(_message((field, name, _reply(index, field), turn)))
     return messages
+
+
+@lru_cache(maxsize=2048)
+def _reply(index: int, field: str) -> Text:
+    """Paths and workflows can share these, as no value of this kind is ever changed."""
+    return Text(f"{{{field}}}", ((index, field),), is_str=False)
 
 
 def _field_names(path: Path, wanted: list[Any]) -> tuple[str, ...]:
