@@ -18,6 +18,8 @@ from flowodds.features.memo import Memo
 Floats = NDArray[np.float32]
 TOKENIZER_FILE = "tokenizer.json"
 _POOLING_CHUNK = 16_384
+_BYTES_AT_ONCE = 4 * 1024  # of token ids; their rows then fit the processor's cache
+_PADDING = b"\xff"  # four make the id -1, and the table's last row is zero
 _BERT_PIECE = re.compile(r"[A-Za-z0-9]+|.")
 
 
@@ -49,11 +51,11 @@ class WordCache(Memo[bytes]):
         )
         added = [re.escape(token.content) for token in tokenizer.get_added_tokens_decoder().values()]
         self._added_token = re.compile("|".join(added) or "(?!)", re.IGNORECASE)
-        # Several features read the same text, one after another.
-        self._texts = Memo(self._join, entries=4096, longest=6000)
+        # The bytes of a whole text's ids. Several features read one text, and siblings share many.
+        self.packed = Memo(self._join, entries=8192, longest=6000)
 
     def token_ids(self, text: str) -> NDArray[np.int32]:
-        return self._texts[text]
+        return np.frombuffer(self.packed[text], np.int32)
 
     def _tokenize(self, word: str) -> bytes:
         # BERT cuts at every mark, and most new words, such as `agent([task,`, are made of known pieces.
@@ -64,8 +66,8 @@ class WordCache(Memo[bytes]):
             self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids, np.int32
         ).tobytes()
 
-    def _join(self, text: str) -> NDArray[np.int32]:
-        return np.frombuffer(b"".join(map(self.__getitem__, text.split())), np.int32)
+    def _join(self, text: str) -> bytes:
+        return b"".join(map(self.__getitem__, text.split()))
 
 
 class TokenTable:
@@ -80,8 +82,8 @@ class TokenTable:
         self.words = WordCache(tokenizer)
         self.dimension = int(rows.shape[1])
         self._rows, self._scales = rows, scales
-        self._table = rows * scales[:, None]
-        self._sums = Memo(self._sum, entries=16_384, longest=500)
+        self._table = np.zeros((len(rows) + 1, self.dimension), np.float32)
+        np.multiply(rows, scales[:, None], out=self._table[:-1])
 
     @classmethod
     def load(cls, folder: Path) -> TokenTable:
@@ -94,16 +96,22 @@ class TokenTable:
         self.words.tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
 
     def encode(self, texts: Sequence[str]) -> Floats:
-        sums = np.frombuffer(b"".join(map(self._sums.__getitem__, texts)), np.float32).reshape(
-            -1, self.dimension
-        )
+        packed = list(map(self.words.packed.__getitem__, texts))
+        sums = np.zeros((len(packed), self.dimension), np.float32)
+        sizes = list(map(len, packed))
+        order = sorted(filter(sizes.__getitem__, range(len(packed))), key=sizes.__getitem__, reverse=True)
+        start = 0
+        while start < len(order):  # texts of like length are summed together
+            longest = sizes[order[start]]
+            rows = order[start : start + max(_BYTES_AT_ONCE // longest, 1)]
+            padded = b"".join([packed[row].ljust(longest, _PADDING) for row in rows])
+            sums[rows] = self._sum(np.frombuffer(padded, np.int32).reshape(len(rows), -1).T)
+            start += len(rows)
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-12))
 
-    def _sum(self, text: str) -> bytes:
-        ids = self.words.token_ids(text)
-        if len(ids) <= _POOLING_CHUNK:
-            return np.add.reduce(self._table.take(ids, 0)).tobytes()
+    def _sum(self, ids: NDArray[np.int32]) -> Floats:
+        """Down each column, in order, so that a text's rounding does not depend on its neighbours."""
         total = np.add.reduce(self._table.take(ids[:_POOLING_CHUNK], axis=0))
         for start in range(_POOLING_CHUNK, len(ids), _POOLING_CHUNK):
             total += np.add.reduce(self._table.take(ids[start : start + _POOLING_CHUNK], axis=0))
-        return total.tobytes()
+        return total
