@@ -355,3 +355,8 @@ def test_what_its_caller_sets_up_first_is_not_broken(source):
 )
 def test_notebooks_commands_and_typed_messages(source):
     assert [prompt for prompt, _ in calls(program(source, ASK))] == ["Go: {task}"]
+
+
+def test_a_framework_beside_the_client_is_mentioned():
+    source = "import langchain_openai as lc\ndef solve(q):\n    return ask(lc.ChatOpenAI().invoke(q).content)"
+    assert "LangChain" in check(program(source, ASK))[0].message

@@ -74,6 +74,8 @@ def _trace(program: Program) -> Trace:
         return _without_entry(program)
     trace = _explore(dialect, program, entry)
     if trace.calls:
+        if dialect is clients and (framework := framework_of(program)):
+            trace.hazards.append(Hazard("not-followed", f"any call through {framework.title} is left out"))
         return trace
     # A workflow in AFlow's or ADAS's shape may do its asking through a client.
     if dialect is not clients and (entry := clients.find_entry(program)):
