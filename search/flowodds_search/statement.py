@@ -7,8 +7,10 @@ embed this file, so it uses only the standard library.
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import json
+import keyword
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -32,10 +34,14 @@ _OPTIONS = re.compile(
     r"|варианты|选项|選項|選択肢|선택지|보기"
 )
 _ONE_OPTION = re.compile(
-    r"(?:option|choice|ending|opción|opção|选项|選択肢)([a-z]|\d\d?)|(?:op|answer)([a-j])"
+    r"(?:option|choice|ending|sol|opción|opção|选项|選択肢)([a-z]|\d\d?)|(?:op|answer)([a-j])"
 )
 _ENTRY_POINT = re.compile(r"entrypoint|(?:function|func|fn|method)name")
 _PUBLIC_TESTS = re.compile(r"(?:public|visible|example|sample)tests?")
+TESTS_NAME = re.compile(r"(?:hidden|private|unit)?test(?:s|list|code|cases)?")
+_TEST_SETUP = re.compile(r"testimports|testsetupcode")
+# Neither a method, nor the class of an object that is made only to call one.
+_CALLED = re.compile(r"(?<![\w.])([^\W\d]\w*) ?\((?!\)\.)")
 _TEXT_PART = re.compile(
     r"titles?|sentences|value|(?:paragraph|passage|page|option)?(?:text|content|context)s?"
 )
@@ -80,8 +86,9 @@ def option_letter(place: int) -> str:
 
 
 def entry_point(data: Any) -> str | None:
+    """The function's name: from a field, or else from the tests, which is all that MBPP has."""
     names = matching(_ENTRY_POINT, data).values()
-    return next((name.strip() for name in names if isinstance(name, str)), None)
+    return next((name.strip() for name in names if isinstance(name, str)), None) or _tested_name(data)
 
 
 def public_tests(data: Any) -> Any:
@@ -125,6 +132,23 @@ def listed_in(value: Any) -> Any:
     return value
 
 
+def _tested_name(data: Any) -> str | None:
+    """The first function that an assertion calls, and that neither Python nor the tests provide."""
+    source = "\n".join(
+        map(source_of, [*matching(_TEST_SETUP, data).values(), *matching(TESTS_NAME, data).values()])
+    )
+    for assertion in re.finditer(r"^\s*(?:assert\b|self\.assert\w+)(.*)", source, re.MULTILINE):
+        for name in _CALLED.findall(re.split("[\"']", assertion[1])[0]):
+            provided = rf"^\s*(?:(?:def|class|from|import) .*\b{name}\b|{name} ?=)"
+            if not (
+                hasattr(builtins, name)
+                or keyword.iskeyword(name)
+                or re.search(provided, source, re.MULTILINE)
+            ):
+                return str(name)
+    return None
+
+
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str | list | tuple | dict):
         return not (value.strip() if isinstance(value, str) else value)
@@ -149,6 +173,8 @@ def _flat(value: Any) -> str:
         parts = list(matching(_TEXT_PART, value).values())
         if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
             parts = list(zip(*parts, strict=True))
+        if parts and isinstance(value.get("role"), str):
+            parts[0] = f"{value['role']}: {_flat(parts[0])}"
         rest = (f"{k}: {_flat(v)}" for k, v in value.items() if not _REVEALING.search(folded(k)))
         return "\n".join(map(_flat, parts) if parts else rest)
     if isinstance(value, list | tuple):

@@ -74,6 +74,14 @@ def tasks_with(answers, **data):
         ('```json\n{"answer": 18, "confidence": 0.9}\n```', 18, 0.9),
         (r'{"answer": "\boxed{\frac{1}{2}}"}', 0.5, 1),
         (r"\boxed{18}, put in \boxed{} 1 time", 18, 1),
+        ("**Answer:** She has 3 rows, so 18 eggs.", 18, 3),
+        ("The answer is 3 times 6, which is 18.", 18, 3),
+        ("Answer: She needs 3 boxes for the 24 eggs.", 3, 24),
+        ("Answer:\n1. There are 3 rows of 6.\n2. So there are 18.", 18, 1),
+        ("Answer: First, count the 6 in a row.\nThat makes 18.", 18, 6),
+        ("Answer: 1. That is all.\nI checked 2 times.", 1, 2),
+        ("To find the answer: multiply 3 by 6. That gives 18.", 18, 3),
+        ("Answer: 1.25\nThe answer is rounded to 2 places.", 1.25, 2),
         ("Answer: 0.5 or 50%", 50, 5),
     ],
 )
@@ -122,6 +130,8 @@ def test_the_set_shows_whether_a_comma_is_decimal(tmp_path):
         ("B. Venus, which is hotter than Mars. Saturn comes next.", "B"),
         ("B is correct; C and D are cold.", "B"),
         ("Option B is the best. Mars has thin air.", "B"),
+        ("The most likely planet is **Venus** (B). Mars has thin air.", "B"),
+        ("Answer: B\n\nNote that the answer is different from A.", "B"),
         ("It is Venus rather than Mars.", "B"),
         ("A is wrong, and so is C. That leaves B", "B"),
         ("A. Mars: cold\nB. Venus: hot\nC. Saturn: cold\nD. Neptune: cold\n\nVenus wins.", "B"),
@@ -233,6 +243,37 @@ def test_an_index_beyond_the_options_is_reported_and_not_graded_as_a_number():
 )
 def test_phrases(data, reply, score):
     assert grade("f1", reply, **data) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ("Yes the sky is blue", True),
+        ("The passage says so.\n\n**Yes**", True),
+        ("Going by the 2 passages, no.", False),
+        ("It is not true.", False),
+        (r"\boxed{\text{Yes}}", True),
+        ("No one can say.", None),
+    ],
+)
+@pytest.mark.parametrize(
+    ("field", "no", "yes"), [("answer", False, True), ("label", 0, 1), ("final_decision", "no", "yes")]
+)
+def test_yes_and_no(reply, said, field, no, yes):
+    assert [grade(None, reply, **{field: truth}) == 1 for truth in (no, yes)] == [said is False, said is True]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Answer: ```python\ndef f():\n    return 1\n```",
+        "**Answer:** ```\ndef f():\n    return 1\n```\nThat is all.",
+        "1. Write it:\n   ```python\n   def f():\n       return 1\n   ```",
+        "```python\ndef f(): return 1\n```\nTo use it:\n```python\nprint('It gives', f(), 'each time')\n```",
+    ],
+)
+def test_the_solution_is_found_among_fences(sandbox, reply):
+    assert grade(None, reply, sandbox=sandbox, test_list=["assert f() == 1"]) == 1
 
 
 @pytest.mark.parametrize(

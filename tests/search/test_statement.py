@@ -31,6 +31,7 @@ CHAIN = Chain((Agent("solver", "Solve it.", "reasoning", ""),))
         {"choices": [{"label": "A", "text": "Tin", "correct": True}, {"label": "B", "text": "Lead"}]},
         {"A": "Tin", "B": "Lead", "C": ""},
         {"option_1": "Tin", "option_2": "Lead", "option_3": float("nan")},
+        {"sol1": "Tin", "sol2": "Lead"},
         {"opa": "Tin", "opb": "Lead", "cop": 1},
         {"endings": ("Tin", "Lead")},
         {"Antwortmöglichkeiten": "Tin; Lead"},
@@ -81,6 +82,36 @@ def test_a_task_that_is_whole_is_sent_as_it_is(tmp_path, row):
     (tmp_path / "t.jsonl").write_text(json.dumps(row))
     (task,) = load_tasks(tmp_path / "t.jsonl")
     assert visible_part(task).text == task.text
+
+
+@pytest.mark.parametrize(
+    ("data", "name"),
+    [
+        ({"test_list": ["assert add_up(17, 4) == 21"]}, "add_up"),
+        ({"test_list": "['assert set(add_up([Pair(1, 2)])) == {3}']"}, "add_up"),
+        (
+            {"test_list": ["assert isclose(add_up(1), 1)"], "test_imports": ["from math import isclose"]},
+            "add_up",
+        ),
+        ({"test": "def check():\n    assert not (math.isinf(add_up (1)))"}, "add_up"),
+        ({"test": "def check(candidate):\n    assert candidate(1) == 'secret(1)'"}, None),
+        ({"test": "assert Solution().add_up(1) == 1"}, None),
+        ({"test": "midterm(1)"}, None),
+    ],
+)
+def test_without_an_entry_point_the_tests_give_the_name_and_nothing_else(data, name):
+    assert statement("Add.", data) == (f"Add.\n\nName the function `{name}`." if name else "Add.")
+
+
+def test_options_inside_the_question_are_shown(tmp_path):
+    choices = [{"text": "Tin", "label": "A"}, {"text": "Lead", "label": "B"}]
+    (tmp_path / "t.jsonl").write_text(json.dumps({"question": {"stem": "Which?", "choices": choices}}))
+    assert visible_part(load_tasks(tmp_path / "t.jsonl")[0]).text == "Which?\n\nA. Tin\nB. Lead"
+
+
+def test_a_conversation_keeps_its_speakers():
+    turns = [{"role": "user", "content": "Hello"}, {"role": "agent", "content": "Goodbye"}]
+    assert "user: Hello\nagent: Goodbye" in statement("Who was rude?", {"conversation": turns})
 
 
 def test_a_function_name_that_is_also_a_word_is_named():

@@ -134,6 +134,9 @@ def _task(record: Any, fields: FieldNames, field: str | None, allow_empty: bool)
     if not isinstance(record, Mapping):
         raise InputError(f"a task must be an object or a string, not {type(record).__name__}")
     data = fields.respell(record)
+    # AI2's own files of ARC, OpenBookQA and CommonsenseQA keep the options inside the question.
+    if isinstance(question := data.get("question"), Mapping) and "stem" in question:
+        data |= {"question" if name == "stem" else name: value for name, value in question.items()}
     if allow_empty and "id" in data and not any(data.get(name) for name in TEXT_FIELDS):
         text = data.pop("text", None) or ""
     else:

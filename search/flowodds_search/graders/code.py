@@ -11,9 +11,8 @@ from flowodds_search.graders.base import Grader, task_field
 from flowodds_search.llm.replies import python_code
 from flowodds_search.llm.thinking import without_thinking
 from flowodds_search.sandbox import Sandbox
-from flowodds_search.statement import entry_point, matching, source_of
+from flowodds_search.statement import TESTS_NAME, entry_point, matching, source_of
 
-TESTS_NAME = re.compile(r"(?:hidden|private|unit)?test(?:s|list|code|cases)?")
 _RUN_TEST_CASES = """
 import unittest as _unittest
 _outcome = _unittest.TestResult()

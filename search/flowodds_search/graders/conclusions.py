@@ -20,12 +20,23 @@ _CONDITION = re.compile(
 )
 _COPULA = re.compile(r"(?:\b(?:is|are|was|were|be|equals|total of)|:)(?: (?:approximately|about|exactly))? $")
 _DENIAL = re.compile(r"\b(?:not|instead of|rather than|out of) $")
+_WORKING = re.compile(
+    r"1[.)] \S|step 1|first\b|let(?:'s| us| me)|to (?:solve|find|determine|calculate)", re.IGNORECASE
+)
+_OPERATION = re.compile(r" (?:times|plus|minus|divided by) ")
 _EXPLANATION = re.compile(r"\s*(?:explanation|reasoning|because|here is|here's)\b", re.IGNORECASE)
 
 
 def concluded(reply: str, question: str, decimal_comma: bool = False) -> list[Quantity]:
     """From the stated answer, or else the last sentence with a number. Several are spellings of one value."""
     for stated in stated_answers(reply):
+        # "Answer:" may also head the working, which then goes on below.
+        if (
+            _WORKING.match(stated)
+            and not re.match(r"1\. \D*$", stated)
+            and _has_number(reply.rpartition(stated)[2])
+        ):
+            continue
         for spelled in (stated, with_digits(stated)):
             if clause := next(filter(_has_number, re.split(_CLAUSE_END, spelled)), None):
                 return _within(clause, question, decimal_comma, is_stated=True)
@@ -55,15 +66,18 @@ def _within(sentence: str, question: str, decimal_comma: bool, is_stated: bool) 
         return {numeral.value for numeral in numerals(with_digits(plain(source)), decimal_comma)}
 
     likely = [n for n in found if not follows(_DENIAL, n)] or found
+    known = values(question) if len(likely) > 1 else set()
     if len(likely) > 1:
-        bold, known = values(" ; ".join(_BOLD.findall(sentence))), values(question)
+        bold = values(" ; ".join(_BOLD.findall(sentence)))
         likely = [n for n in likely if n.value in bold] or likely
         # In "18 eggs after 3 days", the 3 only repeats the question.
         likely = [n for n in likely if not (n.value in known and follows(_CONDITION, n))] or likely
     chosen = likely[-1]
     if is_stated:
         claimed = [n for n in likely if follows(_COPULA, n)]
-        chosen = claimed[-1] if claimed and likely[0].start else likely[0]
+        new = [n for n in likely if n.value not in known and not follows(_CONDITION, n)]
+        opens_with_it = not (likely[0].start or _OPERATION.match(text, likely[0].end))
+        chosen = likely[0] if opens_with_it else claimed[-1] if claimed else (new or likely)[0]
     for left, right in pairwise(found):
         if chosen in (left, right) and text[left.end : right.start].strip(" ,") == "or":
             return [quantity_at(text, left), quantity_at(text, right)] if _agree(left, right) else []

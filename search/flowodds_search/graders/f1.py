@@ -18,7 +18,11 @@ from flowodds_search.sandbox import Sandbox
 
 _ARTICLES = ("a", "an", "the")
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
-_OPENING_TRUTH = re.compile(r"\W*(yes|no|true|false)\s*(?:[^\w\s](?!\s?\d)|\n|$)", re.IGNORECASE)
+_OPENING_TRUTH = re.compile(
+    r"\W*(yes|no|true|false)\s*(?:[^\w\s](?!\s?\d)|\n|$|(?<= )(?:it|the|there|they|s?he|you|because)\b)",
+    re.IGNORECASE,
+)
+_CLOSING_TRUTH = re.compile(r"(\bnot |n't |\bor |/)?\b(yes|no|true|false)\W*\Z", re.IGNORECASE)
 # Chinese, Japanese and Thai have no spaces, so each character stands for a word.
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
@@ -58,6 +62,17 @@ def _words(text: str, hyphen: str) -> list[str]:
     return _UNSPACED.sub(r" \g<0> ", spaced).split()
 
 
+def truth_in(reply: str) -> bool | None:
+    """The yes or no with which a reply's answer opens, or else ends."""
+    text = plain(stated_answer(reply) or reply)
+    if opening := _OPENING_TRUTH.match(text):
+        return _TRUTH[opening[1].lower()]
+    closing = _CLOSING_TRUTH.search(text[-100:])
+    if closing is None or closing[1] in ("or ", "/"):
+        return None
+    return _TRUTH[closing[2].lower()] != bool(closing[1])
+
+
 def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
     answer = without_thinking(answer)
     given = stated_answer(answer) or answer
@@ -69,8 +84,8 @@ def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
 
 def _against(given: str, expected: str) -> float:
     truth = _TRUTH.get(expected.strip(" .").lower())
-    if truth is not None and (opening := _OPENING_TRUTH.match(given)):
-        return float(_TRUTH[opening[1].lower()] == truth)
+    if truth is not None and (said := truth_in(given)) is not None:
+        return float(said == truth)
     return token_f1(given, expected)
 
 

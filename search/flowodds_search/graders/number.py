@@ -10,9 +10,10 @@ from dataclasses import replace
 from flowodds import Task
 from flowodds_search.graders.base import Grader, task_field
 from flowodds_search.graders.conclusions import concluded
+from flowodds_search.graders.f1 import truth_in
 from flowodds_search.graders.numerals import has_decimal_comma, plain
 from flowodds_search.graders.quantities import Quantity, lone_quantity
-from flowodds_search.graders.references import final_answers, lacks_reference, reference
+from flowodds_search.graders.references import final_answers, lacks_reference, reference, reference_field
 from flowodds_search.llm.thinking import without_thinking
 from flowodds_search.sandbox import Sandbox
 
@@ -28,10 +29,16 @@ def _expected(task: Task, decimal_comma: bool) -> list[Quantity]:
 
 
 def _score(answer: str, task: Task, sandbox: Sandbox, decimal_comma: bool = False) -> float:
+    answer = without_thinking(answer)
+    # BoolQ and its kin store yes and no as the labels 1 and 0.
+    if (
+        reference_field(task) == "label"
+        and (label := str(reference(task))) in ("0", "1")
+        and (said := truth_in(answer)) is not None
+    ):
+        return float(said == int(label))
     # Where the references have decimal commas, a model may answer in their manner or in its own.
-    given = [
-        q for comma in {False, decimal_comma} for q in concluded(without_thinking(answer), task.text, comma)
-    ]
+    given = [q for comma in {False, decimal_comma} for q in concluded(answer, task.text, comma)]
     return float(any(q.equals(expected) for expected in _expected(task, decimal_comma) for q in given))
 
 

@@ -32,7 +32,7 @@ _REJECTED_AFTER = re.compile(
 )
 _PICKED_BEFORE = re.compile(
     r"\b(?:(?:option|choice|one) (?:is|would be)|choose|pick|select|go with|so|thus|therefore|hence"
-    r"|it's|it is)[:,]?\s*(?:(?:option|choice) )?\(?$",
+    r"|(?:best|correct|most \w+)(?: \w+){1,3} is|it's|it is)[:,]?\s*(?:(?:option|choice) )?\(?$",
     re.IGNORECASE,
 )
 _PICKED_AFTER = re.compile(r"\)? (?:is|seems|must be) (?:the )?(?:correct|right|best|answer)\b")
@@ -80,7 +80,7 @@ def _cleaned(text: str) -> str:
 
 
 def _before(text: str, mention: _Mention) -> str:
-    return text[max(0, mention.start - 40) : mention.start]
+    return text[max(0, mention.start - 60) : mention.start]
 
 
 def _mentions(text: str, options: Sequence[str], count: int) -> list[_Mention]:

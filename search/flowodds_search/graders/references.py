@@ -16,7 +16,7 @@ REFERENCE_FIELDS = (
     *("golden_answers", "accepted_answers", "reference_answer", "expected_answer", "answer_key"),
     *("answer_index", "answer_idx", "correct_option", "correct_choice", "correct_index", "expected_output"),
     *("ground_truth", "target", "label", "output", "solution", "targets", "reference", "references"),
-    *("expected", "gold", "gold_label", "ideal", "correct", "cop"),
+    *("expected", "gold", "gold_label", "ideal", "correct", "cop", "final_decision"),
     *("antwort", "lösung", "réponse", "respuesta", "resposta", "risposta", "antwoord", "ответ"),
     *("答案", "答え", "正解", "정답"),
 )

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from flowodds import Task
 from flowodds_search import statement
 from flowodds_search.graders.choice import right_place, shared_reading
-from flowodds_search.graders.code import TESTS_NAME
 from flowodds_search.graders.references import ALIASES_NAME, REFERENCE_NAME, accepted_answers
 
 _RATIONALE_NAME = re.compile(
@@ -58,7 +57,7 @@ def reference_reader(tasks: Sequence[Task]) -> Callable[[Task], str | None]:
 
 def is_hidden_field(name: str) -> bool:
     """Whether a field of this name holds a reference, a rationale or the tests that grade an answer."""
-    kinds = (REFERENCE_NAME, ALIASES_NAME, TESTS_NAME, _RATIONALE_NAME)
+    kinds = (REFERENCE_NAME, ALIASES_NAME, statement.TESTS_NAME, _RATIONALE_NAME)
     return any(kind.fullmatch(statement.folded(name)) for kind in kinds)
 
 

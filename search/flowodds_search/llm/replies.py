@@ -14,9 +14,9 @@ FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```|```[ \t]*$|\Z)", re
 _ANSWER = r"answer|antwort|r[ée]ponse|respuesta|resposta|risposta|antwoord|ответ|jawaban"
 _IS = r"is|would be|should be|must be|ist|lautet|est|es|é|è"
 _ANSWER_MARK = re.compile(
-    rf"\b(?:final_)?(?:{_ANSWER})(?: (?:final|correct)[ae]?)?[*_ ]{{0,4}}"
-    rf"(?:(?:{_IS})\b(?! (?:not|(?:in)?correct|right|wrong|valid|based|consistent|reasonable|verified)\b)"
-    r"[*_ ]{0,4}:?|[:=\uff1a])"
+    rf"\b(?<!find the )(?:final_)?(?:{_ANSWER})(?: (?:final|correct)[ae]?)?[*_ ]{{0,4}}"
+    rf"(?:(?:{_IS})\b(?! (?:not|(?:in)?correct|right|wrong|valid|based|consistent|reasonable|verified"
+    r"|different|rounded|expressed)\b)[*_ ]{0,4}:?|[:=\uff1a])"
     r"|(?:答案|答え|정답)(?:[是为為は은][:\uff1a]?|\*{0,2}[:\uff1a])"
     rf"|^[#* ]{{0,8}}(?:final )?(?:{_ANSWER})[* ]{{0,4}}$|^#### (?=[-$]?[\d.,/]+\s*\Z)",
     re.IGNORECASE | re.MULTILINE,
@@ -54,7 +54,10 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 def python_code(text: str, defining: str | None = None) -> str:
     """The last fenced block that defines the function, else the longest block, else the text itself."""
-    blocks = [body for _, body in FENCE.findall(text)]
+    # Asked to end with "Answer:" and a block, models open it on the same line.
+    fenced = FENCE.finditer(re.sub(r"(?<=[:*]) ?(?=```\w*\r?\n(?=(?s:.)*```))", "\n", text))
+    # In a list, the whole block is indented as far as its fence.
+    blocks = [re.sub(rf"(?m)^{block[0].partition('`')[0]}", "", block[2]) for block in fenced]
     matching = [block for block in blocks if defining and f"def {defining}(" in block]
     return matching[-1] if matching else max(blocks, key=len, default=text)
 
