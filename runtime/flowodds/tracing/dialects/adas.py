@@ -90,9 +90,13 @@ def _describe_role(path: Path, arguments: Arguments, keywords: Keywords) -> Any:
 def _make_agent(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
     settings = bind_arguments("LLMAgentBase", _AGENT_PARAMETERS, 2, arguments, keywords)
     settings["__call__"] = settings["query"] = Function("agent", partial(_query, settings))
-    settings["__repr__"] = Function("__repr__", lambda path, *_: wording(path, settings["agent_name"]))
+    settings["__repr__"] = _AGENT_REPR
     path.namespaces.append(settings)
     return Object("agent", settings)
+
+
+def _agent_name(path: Path, arguments: Arguments, keywords: Keywords) -> str:
+    return wording(path, arguments[0].attributes["agent_name"])
 
 
 def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords: Keywords) -> list[Message]:
@@ -108,7 +112,7 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
         else:
             dropped.append(type_name(item))
     instruction = to_text(path, given["instruction"])
-    if type(instruction) is Text:
+    if isinstance(instruction, Text):
         inputs += instruction.sources
         instruction = instruction.template
     fields = _field_names(path, items_of(path, settings["output_fields"]))
@@ -119,7 +123,7 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
     model, temperature = settings.get("model"), settings.get("temperature")
     if type(model) is str:
         call.model = model
-    if type(temperature) in (int, float, bool) and 0 <= temperature <= 2:
+    if isinstance(temperature, (int, float)) and 0 <= temperature <= 2:
         call.temperature = temperature
     index, turn = path.record(call), given.get("iteration_idx", -1)
     messages = []
@@ -157,6 +161,7 @@ def _run_on_test(path: Path, arguments: Arguments, keywords: Keywords) -> Messag
     return Message("answer", "Code Evaluator", output, -1)
 
 
+_AGENT_REPR = Function("__repr__", _agent_name, binds="method")
 _HARNESS = {
     "Info": Function("Info", _make_info),
     "LLMAgentBase": Function("LLMAgentBase", _make_agent),
