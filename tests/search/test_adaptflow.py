@@ -112,7 +112,8 @@ def test_reflection_is_shown_real_failures(open_session, one_seed):
 def test_defects_go_back_to_the_optimizer_before_any_execution(open_session, scorer, one_seed, tmp_path):
     chat = proposing(design_reply(CAREFUL.replace("return answer", "return anser")))
     session = open_session(chat, journal=tmp_path / "j", concurrency=1)
-    adaptflow.search(session, sums(3), scorer=scorer, settings=SMALL)
+    result = adaptflow.search(session, sums(3), scorer=scorer, settings=SMALL)
+    assert result.notes[0].endswith("optimizer replies were unusable")
     assert any("cannot be used" in prompt and "anser" in prompt for prompt in prompts_of(chat))
     assert not any(
         "anser" in workflow.code for workflow in journal_dataset(tmp_path / "j").workflows.values()
@@ -156,7 +157,6 @@ def test_an_optimizer_that_writes_nonsense_stops_the_search_early(
     assert (result.reason, result.winner) == ("failure", SEEDS[0])
     assert "gave nothing usable" in result.message
     assert len(prompts_of(chat)) == 8
-    assert "replies were unusable" in result.notes[0]
 
 
 def test_a_cap_ends_with_the_best_so_far_and_a_held_out_score(open_session):

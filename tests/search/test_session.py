@@ -98,6 +98,16 @@ def test_near_a_cap_only_runs_that_can_finish_are_started(open_session):
     assert len(kept) == 4
 
 
+def test_a_first_short_run_is_not_taken_for_the_usual_one(server, open_session):
+    server.latency = 0.01
+    session = open_session(Endpoint(server.url), caps=Caps(calls=200), concurrency=64)
+    short, long = (jobs_for(Chain((ADDER,) * steps), sums(90), session) for steps in (2, 12))
+    kept = list(session.measure(short[:1], None))
+    with pytest.raises(CapReached):
+        kept.extend(filter(None, session.measure(long, None, final=True)))
+    assert sum(result.usage.calls for result in kept) >= 180
+
+
 def test_one_job_is_evaluated_from_many_threads(server, open_session):
     caps = Caps(calls=9, prices={"fake": Price(1, 1)})
     session = open_session(Endpoint(server.url), caps=caps, retries=0)

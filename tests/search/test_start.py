@@ -55,6 +55,7 @@ def test_a_start_that_nothing_beats_wins_and_runs(cli, tmp_path, method, name):
     result = search(cli, method, tmp_path, "--start", written(tmp_path, name, STARTS[name]))
     assert result.exit_code == 0
     assert "The search found nothing better than your workflow" in result.stdout
+    assert "Deploy:" not in result.stdout
     assert summary(tmp_path)["winner"].startswith("your workflow")
     assert "Measured score: 100.0%" in cli("run", tmp_path / "out").stderr
 
@@ -73,6 +74,7 @@ def test_a_better_winner_is_set_beside_the_start(cli, server, tmp_path):
     result = search(cli, "adaptflow", tmp_path, *options)
     assert any(is_optimizer(r["messages"]) and "Skim it." in str(r["messages"]) for r in server.requests)
     assert "+100.0 points, paired on 10 tasks" in result.stdout
+    assert "Deploy:" in result.stdout
     found = summary(tmp_path)
     assert (found["held_out"]["score"], found["baseline"]["score"]) == (1, 0)
     assert found["comparison"]["verdict"] == "better"

@@ -160,7 +160,7 @@ class AdaptFlow(Loop):
                 self.checkpoint(f"round {outer}, clusters")
                 self._merge_and_reflect(f"round {outer}")
         finally:
-            if self._author.unusable:
+            if 0 < self._author.unusable < self._author.replies:
                 self.notes.append(
                     f"{self._author.unusable} of {self._author.replies} optimizer replies were unusable"
                 )

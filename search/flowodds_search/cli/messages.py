@@ -98,7 +98,8 @@ def result_lines(
     yield "Output", str(out)
     if report:
         yield "Report", str(report)
-    if result.winner and result.reason in ("finished", "cap"):
+    is_no_gain = comparison is not None and comparison.verdict == "nothing better"
+    if result.winner and result.reason in ("finished", "cap") and not is_no_gain:
         yield "Deploy", f"flowodds deploy {shlex.quote(str(out))} --out solver.py"
     if result.reason != "finished":
         yield "Resume", f"run the same command{' with a higher cap' if result.reason == 'cap' else ''}"

@@ -232,7 +232,7 @@ class Loop:
             yield session.receipts.guidance.warning
         if cut_off := len(session.receipts.cut_off):
             yield f"{cut_off} replies were cut off at their token limit; see --reply-tokens"
-        if session.unmeasured:
+        if session.unmeasured and self.curve:
             yield f"{session.unmeasured} runs had no outcome, and count neither way"
         if session.caller.last_failure and session.caller.last_failure not in message:
             yield f"the last failed request: {session.caller.last_failure}"

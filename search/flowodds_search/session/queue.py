@@ -20,6 +20,8 @@ _UNITS = ("calls", "tokens", "dollars")
 # Runs also start sandboxes and are graded, so it takes more of them than requests to keep an endpoint full.
 _RUNS_PER_REQUEST = 1.5
 _CALLS_OF_AN_UNSEEN_RUN = 12
+# Short runs finish first, so the dearest of fewer says little about those under way.
+_RUNS_TO_KNOW_THE_DEAREST = 24
 _BYTES_PER_TOKEN = 4
 
 
@@ -40,7 +42,7 @@ class RunQueue:
         self._pool = ThreadPoolExecutor(self._most, "flowodds")
         self._waiting: deque[tuple[str, Callable[[], Any]]] = deque()
         self._futures: dict[str, Future[Any]] = {}
-        self._running = self._longest = 0
+        self._running = self._longest = self._finished = 0
         self._dearest = Usage()
         self._kept: list[Callable[[], float]] = []
         self._changed = threading.Condition()
@@ -65,6 +67,7 @@ class RunQueue:
 
     def note_cost(self, usage: Usage) -> None:
         with self._changed:
+            self._finished += 1
             known = self._dearest
             self._dearest = Usage(*(max(getattr(usage, unit), getattr(known, unit)) for unit in _UNITS))
             if self._dearest != known:
@@ -117,7 +120,8 @@ class RunQueue:
             return False
         budget, run = self._budget, self._dearest
         spent = budget.spent
-        calls = self._longest if run.calls else max(self._longest, _CALLS_OF_AN_UNSEEN_RUN)
+        is_known = self._finished >= _RUNS_TO_KNOW_THE_DEAREST
+        calls = self._longest if is_known else max(self._longest, _CALLS_OF_AN_UNSEEN_RUN)
         if run.calls < calls:
             scale = calls / max(spent.calls, 1)
             run = Usage(calls, int(scale * spent.tokens), scale * spent.dollars)
