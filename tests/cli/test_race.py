@@ -101,6 +101,53 @@ def test_a_prediction_is_not_shown_as_a_score():
     assert sum("not run; predicted" in line and " to " not in line for line in lines) == 2
 
 
+def test_an_estimate_is_not_shown_as_a_measurement(project):
+    add_code(project, "def lopsided(w, t): return float(w.id != 'poor')")
+    lines = invoke(
+        "race", "prompts", *arguments(function="mine.py:lopsided", budget=25)[:-1]
+    ).stdout.splitlines()
+    good, poor = (
+        next(one for one in read_result("out")["candidates"] if one["id"] == name)
+        for name in ("good", "poor")
+    )
+    assert (good["basis"], poor["basis"]) == ("estimated", "estimated from few runs")
+    assert lines[0].split()[1:6] == ["Estimate", "90%", "interval", "Measured", "Runs"]
+    cells = lines[3].split()
+    assert (cells[1], cells[5:7]) == (f"≈{poor['mean']:.0%}", ["0%", str(poor["measurements"])])
+    assert ", estimated at " in lines[5]
+
+
+def test_nothing_is_called_the_cheapest_without_a_cost(project):
+    said = invoke("race", "prompts", *arguments("--prefer", "cheapest", function="mine.py:later")).stdout
+    assert "No costs were recorded" in said and "the cheapest within" not in said
+    assert "the cheapest of" not in (project / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("more", [(), ("--dry-run",)])
+def test_limits_that_save_nothing_are_pointed_out(more):
+    for budget in (20, 180):
+        said = invoke("race", "prompts", *arguments(*more, budget=budget)).stdout
+        assert ("Lower them to save" in said) == (budget == 180)
+
+
+@pytest.mark.parametrize("failure", ["OSError", "CandidateCrash"])
+def test_keys_in_a_functions_errors_are_not_kept(project, monkeypatch, failure):
+    monkeypatch.setenv("ACME_API_KEY", "hush-12345")
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    said = "hush-12345 at https://me:hush-23456@llm.example/v1?key=hush-34567 with Bearer hush-45678"
+    add_code(
+        project,
+        "from flowodds import CandidateCrash\n"
+        "def leaking(w, t):\n"
+        f"    if w.id == 'poor' or len([*open('calls')]) > 8: raise {failure}({said!r})\n"
+        "    return evaluate(w, t)",
+    )
+    (project / "calls").touch()
+    done = race(function="mine.py:leaking")
+    kept = "".join(file.read_text() for file in (project / "out").iterdir())
+    assert "[key] at https://me:[key]@llm.example" in kept and "hush" not in kept + done.stdout + done.stderr
+
+
 def test_the_cheapest_of_equals_wins(project):
     add_code(project, "def tie(w, t): return Outcome(float(w.id != 'poor'), cost=evaluate(w, t)['cost'])")
     result = json.loads(race("--prefer", "cheapest", function="mine.py:tie", budget=150).stdout)
@@ -141,6 +188,7 @@ def test_ctrl_c_leaves_a_result_to_resume(project):
     (project / "stop").touch()
     (project / "calls").touch()
     assert race(function="mine.py:stopping").exit_code == 130
+    assert "Leader so far" in (project / "out/summary.md").read_text()
     assert (read_result("out")["reason"], len(read_evaluations("out"))) == ("interrupted", 9)
     (project / "stop").unlink()
     assert race(function="mine.py:stopping").exit_code == 0
@@ -215,12 +263,43 @@ def test_the_baselines_outcomes_are_reused(project):
     (project / "calls").unlink()
     assert compare("poor", "fair", "--known", "out", out="next").exit_code == 1
     assert not paid & set(calls(project)) and read_result("next")["known"] > 0
+    page = (project / "next/report.html").read_text()
+    assert all(f"<b>{one['measured_mean']:.1%}</b>" in page for one in read_result("next")["candidates"])
 
 
 @pytest.mark.parametrize("body", ["raise SystemExit(0)", "return 'yes'", "raise KeyboardInterrupt"])
 def test_a_function_that_never_scores_is_an_error_and_no_verdict(project, body):
     add_code(project, f"def faulty(w, t): {body}")
     assert compare("good", "fair", function="mine.py:faulty").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds", "cause"),
+    [("raise CandidateCrash('no database')", 60, "no database"), ("await sleep(60)", 0.05, "--timeout")],
+)
+def test_crashing_everywhere_on_both_sides_is_no_pass(project, body, seconds, cause):
+    add_code(
+        project,
+        f"from asyncio import sleep\nfrom flowodds import CandidateCrash\nasync def faulty(w, t): {body}",
+    )
+    done = compare(
+        "good", "fair", "--margin", 0.3, "--timeout", seconds, "--workers", 16, function="mine.py:faulty"
+    )
+    assert (done.exit_code, done.stdout, cause in done.stderr) == (2, "", True), done.output
+
+
+def test_crashes_and_nothing_but_zeros_are_pointed_out(project):
+    add_code(
+        project,
+        "from flowodds import CandidateCrash\n"
+        "def zero(w, t):\n"
+        "    if w.id == 'poor': raise CandidateCrash\n"
+        "    return 0",
+    )
+    said = compare("fair", "poor", "--margin", 0.3, function="mine.py:zero").stdout
+    assert [bool(one["crashes"]) for one in read_result("out")["candidates"]] == [False, True]
+    assert "Crashes" in said and "Every run scored 0" in said
+    assert "Every run scored 0" in (project / "out/report.html").read_text()
 
 
 def test_an_unexpected_exception_is_no_verdict(monkeypatch):

@@ -114,6 +114,17 @@ def test_in_a_large_race_predictions_come_last_and_look_different(tmp_path, page
     assert (tmp_path / "report.html").stat().st_size < 500_000
 
 
+def test_an_estimate_from_few_runs_looks_rough_beside_what_was_measured(tmp_path, page):
+    result = folders.write_race(tmp_path, folders.prompts(8), 60)
+    show(page, tmp_path)
+    few = [one for one in result.estimates if 0 < one.measurements < 10]
+    rough = page.locator("#standings tr:has(td.rough)")
+    shown = zip(*(texts(rough, cell) for cell in (".score b", "[data-label=Measured]")), strict=True)
+    assert few and sorted(shown) == sorted((f"≈{one.mean:.0%}", f"{one.measured_mean:.0%}") for one in few)
+    assert page.locator("circle.rough").count() == len(few)
+    assert texts(page, ".tile span")[:2] == ["Estimated score", "Measured"]
+
+
 def test_what_users_and_llms_wrote_stays_text(tmp_path, page):
     markup = "</pre></title><img src=x onerror=alert(1)>{{ 7 * 7 }}\u202e\ud800" + "w" * 300
     candidates = [(name, HOSTILE_IDS[1], markup) for name in HOSTILE_IDS]

@@ -136,6 +136,7 @@ def read_candidates(paths: Sequence[str], options: Options) -> list[Workflow]:
 
 
 def conduct(
+    command: str,
     workflows: Sequence[Workflow],
     options: Options,
     run: Callable[[Sitting], Result],
@@ -148,7 +149,7 @@ def conduct(
     with contextlib.redirect_stdout(sys.stderr):
         experiment = _prepare(workflows, options, reusing)
         if options["dry_run"]:
-            result = plan(experiment, repeats)
+            result = plan(experiment, command, repeats)
         else:
             size = f"{counted(len(workflows), 'candidate')} on {counted(len(experiment.tasks), 'task')}"
             say(f"Measuring {size}, graded by {experiment.evaluator.grader}")

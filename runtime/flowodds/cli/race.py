@@ -55,7 +55,9 @@ def race(candidates: tuple[str, ...], **options: Any) -> None:
     settings = {name: options[name] for name in ("prefer", "tolerance", "confidence")}
     workflows = measuring.read_candidates(candidates, options)
     run = functools.partial(run_race, repeats=repeats, **settings)
-    result = measuring.conduct(workflows, options, run, repeats=repeats, reusing=range(len(workflows)))
+    result = measuring.conduct(
+        "race", workflows, options, run, repeats=repeats, reusing=range(len(workflows))
+    )
     if options["dry_run"]:
         return
     if result["reason"] == "interrupted":

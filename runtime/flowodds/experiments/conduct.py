@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
@@ -13,12 +14,13 @@ from flowodds.errors import FlowoddsError
 from flowodds.experiments.evaluator import Bill
 from flowodds.experiments.inputs import Candidate
 from flowodds.experiments.journals import pair_keys
+from flowodds.experiments.redaction import without_keys
 from flowodds.experiments.sitting import Experiment, Sitting
 from flowodds.experiments.summary import markdown
 from flowodds.racing import Comparison, Race
-from flowodds.racing.records import Preference
+from flowodds.racing.records import Estimate, Preference
 from flowodds.storage.atomic import replacing_file
-from flowodds.storage.results import SUMMARY_FILE, Evaluated, write_result
+from flowodds.storage.results import FEW_RUNS, SUMMARY_FILE, Evaluated, write_result
 
 Result = dict[str, Any]
 
@@ -51,12 +53,7 @@ def run_race(
         if standings.best is not None and standings.estimates[standings.best].measurements
         else None
     )
-    rows = [
-        {name: value for name, value in asdict(one).items() if name != "index"} for one in standings.estimates
-    ]
-    for row in rows:
-        if not row["measurements"] and row["predicted"] is None:
-            row.update(mean=None, low=None, high=None)
+    rows = [_standing(estimate) for estimate in standings.estimates]
     own = {
         "kind": "race",
         "winner": None if best is None else experiment.candidates[best].label,
@@ -94,6 +91,11 @@ def run_comparison(sitting: Sitting, *, margin: float, confidence: float, fixed:
         sitting.drive(comparison, name)
         gate = comparison.gate()
     evaluations = [one for one in sitting.evaluations(name, others=True) if one.candidate or not one.known]
+    errors = [one.error for one in evaluations if one.candidate == 0 and one.score is not None]
+    if gate.verdict == "pass" and gate.candidate.mean == gate.baseline.mean == 0 and all(errors):
+        raise FlowoddsError(
+            f"no verdict: the candidate always crashed, and the baseline scored 0: {errors[-1]}"
+        )
     rows = [
         {
             "measurements": gate.pairs,
@@ -117,7 +119,7 @@ def run_comparison(sitting: Sitting, *, margin: float, confidence: float, fixed:
     return _conclude(sitting, own, rows, evaluations, gate.evaluations, gate.reason, gate.cause)
 
 
-def plan(experiment: Experiment, repeats: float) -> Result:
+def plan(experiment: Experiment, command: str, repeats: float) -> Result:
     """What `--dry-run` tells: what it would spend from the start, beside a full pass."""
     evaluator, tasks = experiment.evaluator, len(experiment.tasks)
     full = len(experiment.candidates) * tasks
@@ -132,6 +134,7 @@ def plan(experiment: Experiment, repeats: float) -> Result:
 
     return {
         "kind": "dry-run",
+        "command": command,
         "candidates": [candidate.label for candidate in experiment.candidates],
         "tasks": tasks,
         "grader": evaluator.grader,
@@ -139,6 +142,19 @@ def plan(experiment: Experiment, repeats: float) -> Result:
         "planned": spending(most),
         "full_pass": spending(full),
     }
+
+
+def _standing(estimate: Estimate) -> Result:
+    """`basis` says what `mean`, `low` and `high` are. Only `measured_mean` is a plain measurement."""
+    row = {name: value for name, value in asdict(estimate).items() if name != "index"}
+    if estimate.measurements:
+        return {
+            "basis": "estimated" if estimate.measurements >= FEW_RUNS else "estimated from few runs",
+            **row,
+        }
+    if estimate.predicted is None:
+        return {"basis": None, **row, "mean": None, "low": None, "high": None}
+    return {"basis": "predicted", **row}
 
 
 def _conclude(
@@ -157,15 +173,18 @@ def _conclude(
         reason, cause = sitting.stop.reason, str(sitting.stop) or None
     elif cause is not None:
         cause = str(cause) if isinstance(cause, FlowoddsError) else f"{type(cause).__name__}: {cause}"
+    cause = cause and without_keys(str(cause))
     if all(one.score is None for one in evaluations):
         raise FlowoddsError(f"nothing was measured: {_why_nothing(reason, cause, evaluations)}")
     costs = [one.cost for one in evaluations if one.cost is not None and not one.known]
     spent = {"evaluations": paid, **evaluator.spent()._asdict(), "cost": math.fsum(costs) if costs else None}
+    crashes = Counter(one.candidate for one in evaluations if one.score == 0 and one.error)
+    rows = [{**row, "crashes": crashes[index]} for index, row in enumerate(rows)]
     result = {
         "known": len(experiment.known),
         **own,
         "reason": reason,
-        "cause": None if cause is None else str(cause),
+        "cause": cause,
         "tasks": len(experiment.tasks),
         "grader": evaluator.grader,
         "cost_unit": evaluator.cost_unit,

@@ -18,6 +18,7 @@ from flowodds.errors import InputError
 from flowodds.experiments.evaluator import Evaluator, Measured, Stop
 from flowodds.experiments.inputs import Candidate
 from flowodds.experiments.journals import open_journal, pair_keys
+from flowodds.experiments.redaction import without_keys
 from flowodds.outcome import Outcome
 from flowodds.racing import Predictor, Race
 from flowodds.racing.reading import read
@@ -125,9 +126,16 @@ class Sitting:
         for entry, answer in self._with_answers():
             task, is_own = by_key.get(entry.task), entry.run == run
             if task and entry.candidate in candidates and (is_own or (others and entry.score is not None)):
-                outcome = entry.score, entry.expense, entry.seconds, answer.get("answer"), answer.get("error")
+                error = answer.get("error") or self._lateness(entry)
+                outcome = entry.score, entry.expense, entry.seconds, answer.get("answer"), error
                 found.append(Evaluated(candidates[entry.candidate], task.id, task.text, *outcome, not is_own))
         return found
+
+    def _lateness(self, entry: Entry) -> str | None:
+        """A function that overran was left behind, and so gave neither an error nor its seconds."""
+        limit = self._evaluator.timeout
+        is_late = entry.score == 0 and limit is not None and entry.seconds is None
+        return f"no result within the --timeout of {limit:g} s" if is_late else None
 
     def _run_in_stages(self, race: Race, paid: int) -> None:
         budget, granted = self.experiment.budget, 0.0
@@ -181,7 +189,9 @@ class Sitting:
         outcome = Outcome(value.score, value.cost, value.seconds)
         score = read(outcome).score
         texts = {"answer": value.answer, "error": value.error}
-        kept = {name: text[:_LONGEST_ANSWER] for name, text in texts.items() if text is not None}
+        kept = {
+            name: without_keys(text)[:_LONGEST_ANSWER] for name, text in texts.items() if text is not None
+        }
         if kept:
             record = {
                 "type": "answer",

@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flowodds.escaping import counted, terminal_text
+from flowodds.storage.results import FEW_RUNS
 
 Result = Mapping[str, Any]
 Quote = Callable[[str], str]
 _MOST_ROWS = 20
 _BAR = "\\|"
+_NO_SAVING = "A race uses what its limits allow, and these allow a full pass. Lower them to save."
 _ENDINGS = {
     "outage": "Outages stopped it early. The same command resumes it.",
     "interrupted": "It was interrupted. The same command resumes it.",
@@ -21,17 +23,20 @@ _ENDINGS = {
 def text(result: Result) -> str:
     headline, rows, notes = _parts(result, terminal_text)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
-    ]
+    aligns = ["<" if _is_words(place, name) else ">" for place, name in enumerate(rows[0])]
+    lines = ["  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in rows]
     return "\n".join([*lines, "", headline, *notes, ""])
 
 
 def markdown(result: Result) -> str:
     headline, (header, *rows), notes = _parts(result, _code)
-    rule = ["---", *["---:"] * (len(header) - 1)]
+    rule = ["---" if _is_words(place, name) else "---:" for place, name in enumerate(header)]
     table = [f"| {' | '.join(cell.replace('|', _BAR) for cell in row)} |" for row in (header, rule, *rows)]
     return "\n".join([f"### {headline}", "", *table, "", *(f"- {note}" for note in notes), ""])
+
+
+def _is_words(place: int, header: str) -> bool:
+    return place == 0 or header == "Note"
 
 
 def _code(name: str) -> str:
@@ -54,26 +59,33 @@ def _race(result: Result, quote: Quote) -> tuple[str, list[list[str]], list[str]
         range(len(candidates)),
         key=lambda i: (i != best, not candidates[i]["measurements"], -(candidates[i]["mean"] or 0)),
     )
-    rows = [["Candidate", "Score", "90% interval", "Runs", *_expense_headers(result), "Note"]]
+    rows = [["Candidate", "Estimate", "90% interval", "Measured", "Runs", *_expense_headers(result), "Note"]]
     for index in order[:_MOST_ROWS]:
         one = candidates[index]
-        score = interval = ""
+        score = interval = measured = ""
         marks = ["frontier"] if index in result["frontier"] else []
         if one["measurements"]:
-            score, interval = f"{one['mean']:.1%}", f"{one['low']:.0%} to {one['high']:.0%}"
+            score, interval = _estimate(one), f"{one['low']:.0%} to {one['high']:.0%}"
+            measured = f"{one['measured_mean']:.0%}"
         elif one["status"] == "racing":
             marks = ["not run" if one["mean"] is None else f"not run; predicted {one['mean']:.0%}"]
         marks += [] if one["status"] == "racing" else [one["status"]]
         marks += [counted(one["outages"], "outage")] if one["outages"] else []
-        runs = f"{one['measurements']:,}"
-        rows.append([quote(one["id"]), score, interval, runs, *_expenses(one, result), ", ".join(marks)])
+        marks += [f"{one['crashes']:,} crashed"] if one["crashes"] else []
+        figures = score, interval, measured, f"{one['measurements']:,}"
+        rows.append([quote(one["id"]), *figures, *_expenses(one, result), ", ".join(marks)])
     notes = [f"{len(order) - _MOST_ROWS:,} more are in result.json."] if len(order) > _MOST_ROWS else []
     if best is None:
         return "No winner: no candidate that was measured can win.", rows, notes + _closing(result, quote)
     winner = candidates[best]
-    headline = f"Winner: {quote(winner['id'])}, at {winner['mean']:.1%}"
-    if result["prefer"] == "cheapest":
-        headline += f", the cheapest within {100 * result['tolerance']:g} points of the best"
+    headline = (
+        f"{'Leader so far' if result['reason'] in _ENDINGS else 'Winner'}: {quote(winner['id'])}, "
+        f"estimated at {_estimate(winner)} from {counted(winner['measurements'], 'run')}"
+    )
+    if result["prefer"] == "cheapest" and winner["cost"] is None:
+        notes.append("No costs were recorded, so the cheapest is a guess from calls and list prices.")
+    elif result["prefer"] == "cheapest":
+        headline += f", the cheapest within {_points(result['tolerance'])} of the best"
     rivals = sum(
         one["high"] > winner["mean"] for i, one in enumerate(candidates) if i != best and one["measurements"]
     )
@@ -81,15 +93,30 @@ def _race(result: Result, quote: Quote) -> tuple[str, list[list[str]], list[str]
         notes.append(f"The outcomes show that with {int(100 * result['confidence'])}% confidence.")
     elif rivals:
         notes.append(f"It is the best bet, not a proof: {counted(rivals, 'other')} could score as well.")
+    notes.append("Measured is the plain mean of the runs; the estimate allows for how hard their tasks were.")
+    if any(0 < candidates[index]["measurements"] < FEW_RUNS for index in order[:_MOST_ROWS]):
+        notes.append(
+            f"\N{ALMOST EQUAL TO} marks under {FEW_RUNS} runs: such an estimate mostly follows the others."
+        )
     return f"{headline}.", rows, notes + _closing(result, quote)
 
 
+def _estimate(candidate: Result) -> str:
+    is_rough = candidate["measurements"] < FEW_RUNS
+    return f"\N{ALMOST EQUAL TO}{candidate['mean']:.0%}" if is_rough else f"{candidate['mean']:.1%}"
+
+
+def _points(difference: float) -> str:
+    return "1 point" if difference == 0.01 else f"{100 * difference:g} points"
+
+
 def _comparison(result: Result, quote: Quote) -> tuple[str, list[list[str]], list[str]]:
-    rows = [["Compared", "Score", "Outages", *_expense_headers(result)]]
+    rows = [["Compared", "Score", "Outages", "Crashes", *_expense_headers(result)]]
     for role, one in zip(("Candidate", "Baseline"), result["candidates"], strict=True):
         score = "" if one["measured_mean"] is None else f"{one['measured_mean']:.1%}"
-        rows.append([f"{role} {quote(one['id'])}", score, str(one["outages"] or ""), *_expenses(one, result)])
-    margin = f"{100 * result['margin']:g} points"
+        failures = (str(one[name] or "") for name in ("outages", "crashes"))
+        rows.append([f"{role} {quote(one['id'])}", score, *failures, *_expenses(one, result)])
+    margin = _points(result["margin"])
     headline = {
         "pass": f"Pass: the candidate is shown to be less than {margin} worse, if worse at all.",
         "fail": "Fail: the candidate is shown to be worse.",
@@ -131,6 +158,9 @@ def _dry_run(result: Result, quote: Quote) -> tuple[str, list[list[str]], list[s
         )
     if result["full_pass"]["calls"] and result["full_pass"]["dollars"] is None:
         notes.append("For dollars, give a --price for the LLMs that the table does not price.")
+    planned = (result["planned"] or {}).get("evaluations", 0)
+    if result["command"] == "race" and planned >= result["full_pass"]["evaluations"]:
+        notes.append(_NO_SAVING)
     return "Dry run: nothing was called or written.", rows, notes
 
 
@@ -139,6 +169,10 @@ def _closing(result: Result, quote: Quote) -> list[str]:
     share = spent["evaluations"] / full["evaluations"]
     line = f"Spent {_bill(spent, result, '')}: {share:.0%} of a full pass of {_bill(full, result, 'about ')}."
     notes = [line + (f" Reused {counted(result['known'], 'known outcome')}." if result["known"] else "")]
+    if {one["measured_mean"] for one in result["candidates"]} - {None} == {0}:
+        notes.insert(0, "Every run scored 0, so nothing tells the candidates apart. Check the grader.")
+    if result["kind"] == "race" and share >= 1:
+        notes.append(_NO_SAVING)
     if ending := _ENDINGS.get(result["reason"]):
         notes.append(ending + (f" Cause: {quote(result['cause'])}" if result["reason"] == "outage" else ""))
     return notes

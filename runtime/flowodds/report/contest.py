@@ -9,7 +9,7 @@ from functools import cached_property
 from statistics import fmean
 
 from flowodds.racing.records import Estimate
-from flowodds.storage.results import Evaluated
+from flowodds.storage.results import FEW_RUNS, Evaluated
 from flowodds.workflow import Workflow
 
 
@@ -44,6 +44,14 @@ class Contest:
         """A short label for a chart or a chip."""
         index = contender.estimate.index
         return self.roles[index] if self.roles else f"#{self.ranks[index]}"
+
+    def is_rough(self, contender: Contender) -> bool:
+        """Whether its estimate mostly follows the others'. Contenders with roles have plain means."""
+        return not self.roles and contender.estimate.measurements < FEW_RUNS
+
+    def score_text(self, contender: Contender) -> str:
+        mean = contender.estimate.mean
+        return f"\N{ALMOST EQUAL TO}{mean:.0%}" if self.is_rough(contender) else f"{mean:.1%}"
 
     @cached_property
     def standings(self) -> list[Contender]:

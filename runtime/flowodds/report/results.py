@@ -26,7 +26,7 @@ def read_contest(folder: Path) -> tuple[dict[str, Any], Contest]:
     for index, record in enumerate(result["candidates"]):
         figures = {"index": index, "predicted": None, "status": "racing", **record}
         if "mean" not in record:
-            figures |= _plain_estimate([run for run in evaluations if run.candidate == index])
+            figures |= _paired_estimate(record, [run for run in evaluations if run.candidate == index])
         elif record["mean"] is None:
             figures |= {**_UNKNOWN, "predicted": None}
         estimate = Estimate(**{f.name: figures[f.name] for f in fields(Estimate) if f.name in figures})
@@ -45,14 +45,14 @@ def score_interval(mean: float, variance: float, count: int) -> tuple[float, flo
     return min(max(centre - reach, 0.0), mean), max(min(centre + reach, 1.0), mean)
 
 
-def _plain_estimate(runs: Sequence[Evaluated]) -> Mapping[str, float]:
-    """A comparison draws its tasks at random, so there a plain mean over them is fair."""
+def _paired_estimate(side: Mapping[str, Any], runs: Sequence[Evaluated]) -> Mapping[str, float]:
+    """A comparison draws its tasks at random, so a plain mean over its pairs is fair."""
     by_task = defaultdict(list)
     for run in runs:
         if run.score is not None:
             by_task[run.task].append(run.score)
     scores = [fmean(repeats) for repeats in by_task.values()]
-    if not scores:
+    if (mean := side["measured_mean"]) is None:
         return _UNKNOWN
-    low, high = score_interval(fmean(scores), pvariance(scores), len(scores))
-    return {"mean": fmean(scores), "low": low, "high": high}
+    low, high = score_interval(mean, pvariance(scores), min(len(scores), side["measurements"]))
+    return {"mean": mean, "low": low, "high": high}

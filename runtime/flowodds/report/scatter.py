@@ -20,6 +20,7 @@ class Point(NamedTuple):
     title: str
     mark: str
     interval: tuple[float, float] | None = None
+    is_rough: bool = False
 
 
 class Scatter(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from flowodds.racing.expenses import frontier
 from flowodds.report.contest import Contender, Contest
 from flowodds.report.parts import Effect, find_effects
-from flowodds.report.rendering import amount, clip, percent
+from flowodds.report.rendering import amount, clip
 from flowodds.report.scales import Scale, for_scores
 from flowodds.report.scatter import Point, Scatter, scatter
 from flowodds.storage.results import Evaluated
@@ -91,9 +91,10 @@ def tradeoff(contest: Contest) -> Tradeoff | None:
             estimate.index: Point(
                 estimate.cost,
                 estimate.mean,
-                f"{clip(one.id, 80)}: {percent(estimate.mean)}, {amount(estimate.cost, unit)} a task",
+                f"{clip(one.id, 80)}: {contest.score_text(one)}, {amount(estimate.cost, unit)} a task",
                 contest.mark(one),
                 (estimate.low, estimate.high),
+                contest.is_rough(one),
             )
             for one, estimate in zip(contest.measured, priced, strict=True)
             if estimate.cost is not None

@@ -25,6 +25,8 @@ from flowodds.storage.versions import EVALUATIONS, RESULT
 RESULT_FILE, EVALUATIONS_FILE = "result.json", "evaluations.jsonl"
 JOURNAL_FILE, REPLIES_FILE = "journal.jsonl", "replies.jsonl"
 REPORT_FILE, SUMMARY_FILE = "report.html", "summary.md"
+# With fewer runs than this, a race's estimate says more about the other candidates than about its own.
+FEW_RUNS = 10
 
 
 class Evaluated(NamedTuple):
