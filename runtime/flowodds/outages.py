@@ -30,6 +30,11 @@ _BILLING = _any_of(
     r"billing (?:account )?(?:is|has been|to be|must be) (?:not |en|dis)",
     r"spend(?:ing)?[ _](?:limit|cap)|budget (?:has been )?exceeded|BudgetExceeded",
     r"specified API usage limits|(?:exceeded|depleted) your monthly included credits",
+    r"suspended.{0,20}negative balance|your (?:wallet|balance) is (?:empty|negative)",
+    r"please add (?:funds|credits)",
+    r"credit limit (?:exceeded|reached)|your (?:free )?(?:trial|subscription) (?:has )?(?:expired|ended)",
+    r"no active subscription|payment method (?:is required|to continue)",
+    r"monthly (?:usage |token )?(?:quota|limit) (?:exceeded|reached)|quota exceeded for (?:this|the) month",
     r"余额不足|欠费|额度(?:不足|已用尽)",
 )
 # Gemini words a limit per minute as OpenAI words an empty account.

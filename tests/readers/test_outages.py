@@ -10,6 +10,13 @@ BILLING = [
     "Insufficient Balance",
     "This request requires more credits, or fewer max_tokens.",
     "400: the team has reached its monthly spending limit",
+    "Error code: 422 - Account suspended: negative balance",
+    "Error code: 422 - Your wallet is empty.",
+    "Error code: 400 - Credit limit exceeded",
+    "Error code: 400 - Your free trial has expired",
+    "Error code: 400 - This account has no active subscription",
+    "Error code: 400 - Add a payment method to continue",
+    "Error code: 400 - Quota exceeded for this month",
     "您的账户已欠费",
 ]
 PASSING = [
@@ -34,6 +41,7 @@ OWN = [
     "Timeout",
     "TimeoutError",
     "name 'balance' is not defined",
+    "AssertionError: negative balance",
     "KeyError: 500",
     "SyntaxError: invalid syntax (line 503)",
     "",

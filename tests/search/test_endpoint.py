@@ -13,7 +13,7 @@ from flowodds_search.llm.caller import Caller
 from flowodds_search.llm.caps import Spending, table_price
 from flowodds_search.llm.commits import GroupCommit
 from flowodds_search.llm.endpoint import Request
-from flowodds_search.llm.failures import failure_of
+from flowodds_search.llm.failures import failure_of, judge
 from flowodds_search.llm.receipts import Receipts
 from search.fake_llm import RESPONSES, completion
 
@@ -251,3 +251,10 @@ def test_only_a_first_release_journal_may_change_its_grader(tmp_path):
     with pytest.raises(InputError, match="changed: grader"):
         receipts.claim({"grader": "f1"})
     receipts.close()
+
+
+@pytest.mark.parametrize(
+    "detail", ["The model `big` does not exist", "The model big has been decommissioned"]
+)
+def test_a_missing_model_under_status_400_is_not_the_prompts_fault(detail):
+    assert (judge(400, detail).kind, judge(400, detail).remedy) == ("access", "stop")

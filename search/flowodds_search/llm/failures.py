@@ -27,7 +27,8 @@ _ABOUT_ACCESS = re.compile(
 )
 _BAD_KEY_OR_MODEL = re.compile(
     r"(?:invalid|incorrect|missing)[ _](?:x-)?api[ _-]?key|api[ _-]?key[ _](?:is )?(?:not |in)valid"
-    r"|authentication_?error|model[ _]not[ _](?:found|exist)|(?:invalid|unknown|not a valid)[ _]model\b",
+    r"|authentication_?error|model[ _]not[ _](?:found|exist)|(?:invalid|unknown|not a valid)[ _]model\b"
+    r"|\bmodel \S+ (?:does not exist|(?:is |was )?not found|has been (?:decommissioned|retired))",
     re.IGNORECASE,
 )
 _STATUS_IN_TEXT = re.compile(r"\b(?:error code|status(?:[ _]code)?|HTTP)\W{1,3}([45]\d\d)\b", re.IGNORECASE)
