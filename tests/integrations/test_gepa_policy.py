@@ -122,6 +122,7 @@ def test_a_misleading_scorer_does_not_choose_the_winner():
     assert policy.result().estimates[result.best_idx].predicted == pytest.approx(0.1)
 
 
+@pytest.mark.filterwarnings("ignore:all .* validation scores")
 def test_examples_that_a_prompt_was_written_from_are_no_evidence_for_it():
     class Memorising(Adapter):
         def evaluate(self, batch, candidate, capture_traces=False):
@@ -285,6 +286,7 @@ def test_an_adapters_own_error_is_raised():
         run(Adapter(0.5, fault=lambda adapter, *_: len(adapter.paid) > 10 and 1 / 0))
 
 
+@pytest.mark.filterwarnings("ignore:all .* validation scores")
 def test_a_reflection_lm_that_keeps_failing_does_not_use_up_the_budget():
     def reflect(prompt):
         raise refusal(402, "Pay first")
@@ -328,3 +330,12 @@ def test_mistakes_in_setting_up_are_named():
         run(adapter, policy={"score_range": (0, 0.5)})
     with pytest.raises(InputError, match="DefaultAdapter"):
         RacingPolicy(lambda messages: "", TRAIN)
+
+
+def test_a_run_in_which_nothing_scores_says_so_once():
+    def reject(adapter, prompt, example):
+        raise refusal(400, "There is no system role.")
+
+    with pytest.warns(RuntimeWarning, match="scores so far are 0") as warned:
+        run(Adapter(0.5, fault=reject))
+    assert len(warned) == 1

@@ -28,6 +28,8 @@ ALLOWANCE = 0.1
 FINAL_SHARE, FINAL_PASSES = 0.3, 4
 # GEPA hides a failing reflection LM, and would spend the whole budget on parents.
 MOST_FRUITLESS_REFLECTIONS = 8
+# So many scores, all the worst, point to the set-up. The tasks may only be hard, so the run goes on.
+WORST_SCORES_TO_WARN = 20
 _INCOMPLETE = "the policy needs all its hooks: pass **policy.options, or gepa_kwargs=policy.options in DSPy"
 
 
@@ -107,6 +109,7 @@ class RacingPolicy:
         self._left_off: int | None = None
         self._limit, self._allowance = math.inf, 0.0
         self._dearest_iteration, self._fruitless = 0, 0
+        self._has_warned = False
         self.cause: str | None = None
 
     def result(self) -> RaceResult:
@@ -164,6 +167,7 @@ class RacingPolicy:
         self._left_off = state.total_num_evals
         if self._field.leader() is None:
             raise OutageError(f"no evaluation of the seed gave a score: {validation.failure}", self.result())
+        self._warn_if_nothing_scores(state)
         if validation.is_down:
             self.cause = f"outages stopped GEPA early: {validation.failure}"
         if self.cause:
@@ -197,6 +201,17 @@ class RacingPolicy:
     def on_valset_evaluated(self, event: Event) -> None:
         """GEPA swallows a callback's exceptions, so events are only noted here."""
         self._outputs[event["candidate_idx"]] = event["outputs_by_val_id"] or {}
+
+    def _warn_if_nothing_scores(self, state: Any) -> None:
+        scores = [score for each in state.prog_candidate_val_subscores for score in each.values()]
+        if not self._has_warned and len(scores) >= WORST_SCORES_TO_WARN and max(scores) <= self._metric.worst:
+            self._has_warned = True
+            warnings.warn(
+                f"all {len(scores)} validation scores so far are {self._metric.worst:g}; "
+                "check the metric, and whether replies are empty or requests rejected",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
     def _first(self, count: int) -> list[Hashable]:
         return [self._examples.ids[task] for task in self._field.first(count)]
