@@ -174,7 +174,7 @@ def _why_empty(model: str, paid: PaidReply) -> str:
     if ending == "length":
         return (
             f"{model} used all {paid.max_tokens:,} tokens before writing a reply; "
-            "raise --reply-tokens or --optimizer-reply-tokens"
+            "raise --reply-tokens (for an optimizer, --optimizer-reply-tokens)"
         )
     if ending == ONLY_REASONING or paid.reply.text.strip():
         return f"{model} sent reasoning and no answer; check the server's chat template and reasoning parser"

@@ -54,7 +54,8 @@ class Sandbox:
             raise SandboxUnavailable(
                 f"this runs generated code, and {bubblewrap.find(self.scratch_mb * _MB)}. "
                 f"{bubblewrap.remedy()}. "
-                "Or pass --allow-unisolated to let that code reach your files and the network"
+                "Or pass --allow-unisolated (allow_unisolated=True) to let that code reach "
+                "your files and the network"
             )
 
     def run_workflow(self, code: str, task: str, ask: Callable[[Any], Any], *, seed: str = "") -> str:
