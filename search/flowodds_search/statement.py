@@ -134,18 +134,13 @@ def listed_in(value: Any) -> Any:
 
 def _tested_name(data: Any) -> str | None:
     """The first function that an assertion calls, and that neither Python nor the tests provide."""
-    source = "\n".join(
-        map(source_of, [*matching(_TEST_SETUP, data).values(), *matching(TESTS_NAME, data).values()])
-    )
-    for assertion in re.finditer(r"^\s*(?:assert\b|self\.assert\w+)(.*)", source, re.MULTILINE):
-        for name in _CALLED.findall(re.split("[\"']", assertion[1])[0]):
-            provided = rf"^\s*(?:(?:def|class|from|import) .*\b{name}\b|{name} ?=)"
-            if not (
-                hasattr(builtins, name)
-                or keyword.iskeyword(name)
-                or re.search(provided, source, re.MULTILINE)
-            ):
-                return str(name)
+    fields = matching(_TEST_SETUP, data) | matching(TESTS_NAME, data)
+    source = "\n".join(map(source_of, fields.values()))
+    assertions = re.findall(r"(?m)^[ \t]*(?:assert\b|self\.assert\w+)([^\"'\n]*)", source)
+    for name in dict.fromkeys(_CALLED.findall("\n".join(assertions))):
+        provided = rf"(?m)^[ \t]*(?:(?:def|class|from|import) .*\b{name}\b|{name} ?=)"
+        if not (hasattr(builtins, name) or keyword.iskeyword(name) or re.search(provided, source)):
+            return str(name)
     return None
 
 

@@ -79,6 +79,7 @@ def tasks_with(answers, **data):
         ("Answer: She needs 3 boxes for the 24 eggs.", 3, 24),
         ("Answer:\n1. There are 3 rows of 6.\n2. So there are 18.", 18, 1),
         ("Answer: First, count the 6 in a row.\nThat makes 18.", 18, 6),
+        ("Answer: First place gets 18.\nI checked 2 times.", 18, 2),
         ("Answer: 1. That is all.\nI checked 2 times.", 1, 2),
         ("To find the answer: multiply 3 by 6. That gives 18.", 18, 3),
         ("Answer: 1.25\nThe answer is rounded to 2 places.", 1.25, 2),

@@ -21,7 +21,7 @@ _CONDITION = re.compile(
 _COPULA = re.compile(r"(?:\b(?:is|are|was|were|be|equals|total of)|:)(?: (?:approximately|about|exactly))? $")
 _DENIAL = re.compile(r"\b(?:not|instead of|rather than|out of) $")
 _WORKING = re.compile(
-    r"1[.)] \S|step 1|first\b|let(?:'s| us| me)|to (?:solve|find|determine|calculate)", re.IGNORECASE
+    r"1[.)] \S|step 1|first,|let(?:'s| us| me)|to (?:solve|find|determine|calculate)", re.IGNORECASE
 )
 _OPERATION = re.compile(r" (?:times|plus|minus|divided by) ")
 _EXPLANATION = re.compile(r"\s*(?:explanation|reasoning|because|here is|here's)\b", re.IGNORECASE)
