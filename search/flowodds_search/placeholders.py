@@ -2,10 +2,13 @@
 
 `{{field}}` works too. Any other braces stay text: JSON, `\\boxed{answer}`, and `{your answer here}`.
 To write a word in braces, double them: `{{name}}` gives `{name}` unless the tasks have such a field.
+It is refused where it looks like a slip: beside a `{{field}}`, or nearly a field's name. So are the filters,
+attributes and blocks of template languages, which would otherwise reach the LLM unfilled.
 """
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 from collections.abc import Mapping
@@ -20,6 +23,10 @@ from flowodds_search.statement import folded, option_letter, options, statement,
 _BRACES = re.compile(
     r"\\[A-Za-z]+(?:\{\w*\})+|\{\{ *(?P<doubled>[^\W\d][\w -]*?) *\}\}|\{(?P<single>[^\W\d][\w -]*)\}"
 )
+_EXPRESSION = re.compile(
+    r"\{% *(?:if|for|set) [^{}]*%\}|\{\{? *(?P<name>[^\W\d]\w*)(?:\.\w| *\||\[|![rs]|:,?\.\d)[^{}\n]*\}\}?"
+)
+_SIMILAR = 0.8
 _GRADING_WORDS = re.compile(
     r"(correct|final|true|right)?(answer|label|solution|target|output)s?(key|index|idx|text)?"
     r"|(expected|reference|gold|groundtruth|ideal|canonical|correct).*|rubric|tests?|testlist|hiddentests"
@@ -42,7 +49,12 @@ def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
     data = {**data["vars"], **data} if isinstance(data.get("vars"), Mapping) else data
     fields = {"id": task.id} | {folded(name): value for name, value in data.items()}
     text_names = {folded(name) for name in ([text_field] if text_field else []) + list(_TEXT_NAMES)}
-    used = {folded(match["single"] or match["doubled"] or "") for match in _BRACES.finditer(prompt)}
+    matches, names = list(_BRACES.finditer(prompt)), text_names | fields.keys()
+    used = {folded(match["single"] or match["doubled"] or "") for match in matches}
+    doubles_fields = any(folded(match["doubled"] or "") in names for match in matches)
+    for match in _EXPRESSION.finditer(prompt):
+        if not match["name"] or folded(match["name"]) in names:
+            raise InputError(f"{match[0]} cannot be filled: a placeholder is a field's plain name, in braces")
     aliases: list[str] = []
 
     def replace(match: re.Match[str]) -> str:
@@ -60,14 +72,18 @@ def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
             )
         if key in fields:
             return _as_text(key, fields[key])
-        if match["doubled"]:
+        # "{the question}" and "{the answer}" describe a reply.
+        meant = [n for n in (fields if " " in name else names) if not _is_for_grading(n)]
+        is_slip = bool(name and difflib.get_close_matches(key, meant, 1, _SIMILAR))
+        if match["doubled"] and not (is_slip or doubles_fields):
             return match[0][1:-1]
-        if not name or " " in name:
+        if not name or (match["single"] and " " in name and not is_slip):
             return match[0]
         known = [text_field or "text", *(str(n) for n in data if not _is_for_grading(folded(n)))]
+        kept = f"{{ {name} }}" if is_slip or doubles_fields else f"{{{match[0]}}}"
         raise InputError(
             f"task {task.id!r} has no field for the placeholder {match[0]} (it has: {', '.join(known)}); "
-            f"to keep it as text, write {{{match[0]}}}"
+            f"to keep it as text, write {kept}"
         )
 
     return Filled(_BRACES.sub(replace, prompt), bool(aliases))

@@ -23,6 +23,8 @@ def test_a_stream_is_ranked_as_the_scorer_ranks_a_list(candidates, tmp_path):
             [r.score for r in expected], abs=1e-6
         )
         assert ranking.leaders() == [ranked.workflow for ranked in expected[:2]]
+        with pytest.raises(IndexError, match="ranks start at 1"):
+            ranking.row(0)
         save_ranking(ranking, tmp_path / "best.csv", top=1)
         with pytest.raises(InputError, match="format must be"):
             save_ranking(ranking, tmp_path / "best.xlsx")

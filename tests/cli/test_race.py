@@ -208,6 +208,36 @@ def test_outcomes_of_another_function_are_not_known():
     assert json.loads(race("--known", "out", out="next").stdout)["known"] == 0
 
 
+def write_log(project, *llms):
+    rows = (
+        f"{QUALITY['good']},{llm},Double {n}.,{score}\n" for score, llm in enumerate(llms) for n in range(60)
+    )
+    (project / "log.csv").write_text(
+        "prompt,model,question,score\n" + "".join(f"Answer with quality {row}" for row in rows)
+    )
+
+
+def test_the_candidates_known_outcomes_are_not_taken_for_the_baselines(project):
+    write_log(project, "together/llama-3.3-70b", "groq/llama-3.3-70b")
+    llms = "--llm", "together/llama-3.3-70b", "--llm", "groq/llama-3.3-70b"
+    done = compare("good", "good", *llms, "--known", "log.csv", budget=10)
+    assert "60 known outcomes" in done.stderr, done.output
+    assert {one.score for one in read_evaluations("out") if one.known} == {1}
+
+
+def test_a_log_of_an_llm_that_was_not_named_says_what_to_do(project):
+    write_log(project, "gpt-4o-mini")
+    assert "name it with --llm" in race("--known", "log.csv", "--dry-run").stderr
+    assert json.loads(race("--known", "log.csv", "--dry-run", "--llm", "gpt-4o-mini").stdout)["known"] == 60
+
+
+def test_a_name_that_holds_its_llm_does_not_repeat_it(project):
+    records = ({"id": f"p@{llm}", "model": llm, "nodes": [{"id": "a", "prompt": "Add."}]} for llm in "xy")
+    (project / "both.jsonl").write_text("\n".join(map(json.dumps, records)))
+    done = invoke("race", "both.jsonl", *arguments("--dry-run", "--format", "json"))
+    assert json.loads(done.stdout)["candidates"] == ["p@x", "p@y"]
+
+
 def test_source_that_cannot_be_read_is_raced(project):
     (project / "agents").mkdir()
     for name in ("one", "two"):

@@ -57,6 +57,34 @@ def test_an_unknown_placeholder_is_refused_with_the_fields_there_are():
         GraphProgram(prompt_workflow("{langauge}"), [TASK])
 
 
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        *("{{questoin}}", "{{ langauge }}", "{{question}} in {{tone}}", "{lan guge}"),
+        *("{{ question | upper }}", "{{language.name}}", "{question!r}", "{% if language %}x{% endif %}"),
+    ],
+)
+def test_a_placeholder_that_would_reach_the_llm_unfilled_is_refused(prompt):
+    with pytest.raises(InputError, match="placeholder"):
+        GraphProgram(prompt_workflow(prompt), [TASK])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{ questoin }",
+        "{the answer}",
+        "{the question}",
+        "{yes|no}",
+        "{x | x > 0}",
+        "{language: 1}",
+        "{self.name}",
+    ],
+)
+def test_what_only_resembles_a_placeholder_stays_text(text):
+    assert sent(text)["system"] == text
+
+
 def test_context_and_options_are_shown_once(tmp_path):
     (tmp_path / "tasks.jsonl").write_text(
         '{"question": "Who?", "context": "Al ran.", "choices": ["Al", "Bo"]}'

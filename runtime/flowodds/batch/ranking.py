@@ -83,6 +83,9 @@ class Ranking:
         return (self.row(rank) for rank in range(1, min(len(self) if top is None else top, len(self)) + 1))
 
     def row(self, rank: int) -> Row:
+        """The best has rank 1."""
+        if not 1 <= rank <= len(self):
+            raise IndexError(f"there is no rank {rank}: ranks start at 1, and {len(self):,} were ranked")
         at = int(self.order[rank - 1])
         self._details.seek(self._offsets[at])
         details = json.loads(self._details.readline())

@@ -73,7 +73,7 @@ def _compare(candidate: str, baseline: str, options: Options) -> int:
         run_comparison, **{name: options[name] for name in ("margin", "confidence", "fixed")}
     )
     repeats = 1 if options["fixed"] else math.inf
-    result = measuring.conduct("compare", both, options, run, repeats=repeats, reusing=range(1, 2))
+    result = measuring.conduct("compare", both, options, run, repeats=repeats)
     if options["dry_run"]:
         return 0
     if result["reason"] in ("outage", "interrupted") or (

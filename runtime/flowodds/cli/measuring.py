@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -24,13 +24,14 @@ from flowodds.experiments.function import FunctionEvaluator
 from flowodds.experiments.inputs import labelled, on_each_llm, read_tasks, read_workflows
 from flowodds.experiments.journals import folder_outcomes, require_output_folder
 from flowodds.experiments.sitting import Experiment, Known, Sitting
-from flowodds.racing.known import match_known
+from flowodds.racing.known import match_baseline, match_known
 from flowodds.scorer import Scorer
 from flowodds.storage.results import REPORT_FILE, result_json
 from flowodds.task import Task
 from flowodds.workflow import Workflow
 
 Options = Mapping[str, Any]
+Command = Literal["race", "compare"]
 _COUNT, _POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
 CONFIDENCE = click.FloatRange(0.5, 1, min_open=True, max_open=True)
 _SECONDS_BETWEEN_LINES = 30
@@ -136,18 +137,17 @@ def read_candidates(paths: Sequence[str], options: Options) -> list[Workflow]:
 
 
 def conduct(
-    command: str,
+    command: Command,
     workflows: Sequence[Workflow],
     options: Options,
     run: Callable[[Sitting], Result],
     *,
     repeats: float,
-    reusing: range,
 ) -> Result:
-    """Run, or only plan, and print the result. Known outcomes serve the candidates in `reusing`."""
+    """Run, or only plan, and print the result."""
     # What the user's code prints must not get into the result.
     with contextlib.redirect_stdout(sys.stderr):
-        experiment = _prepare(workflows, options, reusing)
+        experiment = _prepare(command, workflows, options)
         if options["dry_run"]:
             result = plan(experiment, command, repeats)
         else:
@@ -168,7 +168,7 @@ def conduct(
     return result
 
 
-def _prepare(workflows: Sequence[Workflow], options: Options, reusing: range) -> Experiment:
+def _prepare(command: Command, workflows: Sequence[Workflow], options: Options) -> Experiment:
     tasks, field = read_tasks(options["tasks"], options["task_field"], workflows)
     workers = options["workers"] or (1 if options["evaluate"] else 4)
     evaluator: Evaluator
@@ -176,12 +176,11 @@ def _prepare(workflows: Sequence[Workflow], options: Options, reusing: range) ->
         evaluator = FunctionEvaluator(options["evaluate"], options["timeout"])
     else:
         evaluator = llm_evaluator(workflows, tasks, {**options, "task_field": field, "workers": workers})
-    known = _read_known(options, evaluator, [workflows[index] for index in reusing], tasks)
     return Experiment(
         labelled(workflows),
         tasks,
         evaluator,
-        known=[(reusing[place], task, outcome) for place, task, outcome in known],
+        known=_read_known(command, options, evaluator, workflows, tasks),
         budget=math.inf if options["budget"] is None else options["budget"],
         scorer=None if options["no_scorer"] else Scorer.load(options["scorer"]),
         seed=options["seed"],
@@ -190,19 +189,34 @@ def _prepare(workflows: Sequence[Workflow], options: Options, reusing: range) ->
 
 
 def _read_known(
-    options: Options, evaluator: Evaluator, workflows: Sequence[Workflow], tasks: Sequence[Task]
+    command: Command,
+    options: Options,
+    evaluator: Evaluator,
+    workflows: Sequence[Workflow],
+    tasks: Sequence[Task],
 ) -> list[Known]:
+    """A comparison reuses only the baseline's, which is the second."""
     known: list[Known] = []
     for path in {Path(path).resolve(): Path(path) for path in options["known"]}.values():
         if options["out"] and Path(options["out"]).resolve() in (path.resolve(), path.resolve().parent):
             continue  # It resumes from there, and nothing may count twice.
-        found = folder_outcomes(path, evaluator, workflows, tasks)
+        found = folder_outcomes(path, evaluator, workflows[1:] if command == "compare" else workflows, tasks)
         if found is None:
-            found = match_known(read_recorded([path], columns=options["columns"])[0], workflows, tasks)
+            recorded = read_recorded([path], columns=options["columns"])[0]
+            if command == "compare":
+                found = [
+                    (1, *one) for one in match_baseline(recorded, workflows[0], workflows[1], tasks, None)
+                ]
+            else:
+                found = match_known(recorded, workflows, tasks)
             if evaluator.cost_unit == "tokens":
                 found = [(row, task, outcome._replace(cost=None)) for row, task, outcome in found]
+        elif command == "compare":
+            found = [(1, task, outcome) for _, task, outcome in found]
         known += found
         unmatched = "" if found else "; one counts if its prompt, LLM, task and grader are the same"
+        if not found and not options["llm"]:
+            unmatched += ". If those results name an LLM, name it with --llm"
         say(f"{path}: {counted(len(found), 'known outcome')}{unmatched}")
     return known
 

@@ -55,9 +55,7 @@ def race(candidates: tuple[str, ...], **options: Any) -> None:
     settings = {name: options[name] for name in ("prefer", "tolerance", "confidence")}
     workflows = measuring.read_candidates(candidates, options)
     run = functools.partial(run_race, repeats=repeats, **settings)
-    result = measuring.conduct(
-        "race", workflows, options, run, repeats=repeats, reusing=range(len(workflows))
-    )
+    result = measuring.conduct("race", workflows, options, run, repeats=repeats)
     if options["dry_run"]:
         return
     if result["reason"] == "interrupted":

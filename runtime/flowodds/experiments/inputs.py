@@ -55,7 +55,10 @@ def on_each_llm(workflows: Sequence[Workflow], llms: Sequence[str]) -> list[Work
 
 def labelled(workflows: Sequence[Workflow]) -> list[Candidate]:
     llms_differ = len({workflow.model for workflow in workflows}) > 1
-    names = [w.id + (f" @ {w.model}" if llms_differ and w.model else "") for w in workflows]
+    names = [
+        f"{w.id} @ {w.model}" if llms_differ and w.model and not w.id.endswith(f"@{w.model}") else w.id
+        for w in workflows
+    ]
     copies: Counter[str] = Counter()
     candidates = []
     for name, workflow in zip(names, workflows, strict=True):
