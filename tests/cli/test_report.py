@@ -185,6 +185,12 @@ def test_a_released_journal(tmp_path, page):
     assert (tmp_path / "race-report.html").is_file()
 
 
+def test_a_folder_that_a_kill_left_says_that_it_has_no_result(tmp_path):
+    journal = shutil.copy(folders.RELEASED / "race.jsonl", tmp_path / "journal.jsonl")
+    assert "no result or verdict" in write_measured(tmp_path).read_text()
+    assert "no result or verdict" not in write_measured(journal).read_text()
+
+
 def test_the_command_prints_the_path_and_names_what_is_wrong(tmp_path):
     def report(*arguments):
         return CliRunner().invoke(report_command, list(map(str, arguments)), catch_exceptions=False)

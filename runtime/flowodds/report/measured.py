@@ -44,7 +44,7 @@ def render_report(source: str | os.PathLike[str]) -> str:
         if (path / SUMMARY_FILE).is_file():
             return _search(path)
         if is_journal(journal := path / JOURNAL_FILE if path.is_dir() else path):
-            return _journal(journal)
+            return _journal(journal, is_unfinished=path.is_dir())
     except FlowoddsError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -65,11 +65,12 @@ def _race(result: dict[str, Any], contest: Contest) -> str:
     return _page("race.html", contest, result=result, leaders=contest.measured[:_LEADERS])
 
 
-def _journal(path: Path) -> str:
+def _journal(path: Path, *, is_unfinished: bool) -> str:
     _, contest = read_journal(path, {})
     if not contest.evaluations:
         raise InputError(f"{path}: nothing has been evaluated yet")
-    return _race({"tasks": len({run.task for run in contest.evaluations}), "journal": path.name}, contest)
+    tasks = len({run.task for run in contest.evaluations})
+    return _race({"tasks": tasks, "journal": path.name, "unfinished": is_unfinished}, contest)
 
 
 def _comparison(result: dict[str, Any], contest: Contest) -> str:
