@@ -84,7 +84,15 @@ class Session:
         for result in self.receipts.results.values():
             self._queue.note_cost(result.usage)
         slots = threading.Semaphore(concurrency)
-        self._new_line = lambda: Line(self.budget, self.receipts, retries, backoff, slots, self._queue.prove)
+        self._new_line = lambda: Line(
+            self.budget,
+            self.receipts,
+            retries,
+            backoff,
+            slots,
+            self._queue.prove,
+            _WINDOW_PER_REQUEST * concurrency,
+        )
         self.caller = self._new_line()
         self._used: set[str] = set()
         self._spawned: list[Future[Any]] = []
@@ -196,6 +204,8 @@ class Session:
             try:
                 self.caller.raise_if_halted()
             except SearchStopped:
+                # A repeated request would otherwise join the runs that the halted line is about to refuse.
+                self._queue.drain()
                 self.caller = self._new_line()
                 self._queue.prove(False)
         if self._is_interrupted:

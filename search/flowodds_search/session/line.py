@@ -20,6 +20,7 @@ class Line(Caller):
     Args:
         slots: held by each request in flight.
         on_reply: is called whenever a reply shows that the endpoint works.
+        patience: how many refusals in a row mean nothing once it has, since they come sooner than replies.
     """
 
     def __init__(
@@ -30,9 +31,10 @@ class Line(Caller):
         backoff: float,
         slots: threading.Semaphore,
         on_reply: Callable[[], None],
+        patience: int,
     ) -> None:
         super().__init__(budget, receipts, retries, backoff)
-        self._slots, self._on_reply = slots, on_reply
+        self._slots, self._on_reply, self._patience = slots, on_reply, patience
         self._failing: list[tuple[str, Outage]] = []
         self._streak: Streak[str] = Streak()
         self._streak_lock = threading.Lock()
@@ -59,14 +61,16 @@ class Line(Caller):
 
     def note_outage(self, key: str, workflow: str, task: str, outage: Outage) -> None:
         """Halts, and raises, once the failures are too many to be isolated."""
-        kind: Failure = "retried"
-        if isinstance(outage, Unanswered):
-            # Until one run has worked, a refusal is no sign that the endpoint answers anything.
-            kind = "refused" if self._receipts.results else "plain"
         with self._streak_lock:
+            kind: Failure = "retried"
+            if isinstance(outage, Unanswered):
+                # Until one run has worked, a refusal is no sign that the endpoint answers anything.
+                is_known = any(task == refused for _, refused in self._streak.pairs)
+                kind = "refused" if self._receipts.results else "echo" if is_known else "plain"
             self._failing.append((key, outage))
             self._streak.add(workflow, task, kind)
-            if (silence := self.silence()) or self._streak.service_down:
+            is_early = kind != "retried" and self._answering and len(self._failing) <= self._patience
+            if (silence := self.silence()) or (self._streak.service_down and not is_early):
                 self.halt(SearchStopped(silence or f"requests keep failing: {outage}"))
                 self._failing.clear()
         self.raise_if_halted()

@@ -42,8 +42,9 @@ class RunQueue:
         self._pool = ThreadPoolExecutor(self._most, "flowodds")
         self._waiting: deque[tuple[str, Callable[[], Any]]] = deque()
         self._futures: dict[str, Future[Any]] = {}
-        self._running = self._longest = self._finished = 0
+        self._running = self._longest = 0
         self._dearest = Usage()
+        self._latest: deque[Usage] = deque(maxlen=_RUNS_TO_KNOW_THE_DEAREST)
         self._kept: list[Callable[[], float]] = []
         self._changed = threading.Condition()
         self._alone = threading.RLock()
@@ -67,7 +68,7 @@ class RunQueue:
 
     def note_cost(self, usage: Usage) -> None:
         with self._changed:
-            self._finished += 1
+            self._latest.append(usage)
             known = self._dearest
             self._dearest = Usage(*(max(getattr(usage, unit), getattr(known, unit)) for unit in _UNITS))
             if self._dearest != known:
@@ -120,13 +121,16 @@ class RunQueue:
             return False
         budget, run = self._budget, self._dearest
         spent = budget.spent
-        is_known = self._finished >= _RUNS_TO_KNOW_THE_DEAREST
+        is_known = len(self._latest) >= _RUNS_TO_KNOW_THE_DEAREST
         calls = self._longest if is_known else max(self._longest, _CALLS_OF_AN_UNSEEN_RUN)
         if run.calls < calls:
             scale = calls / max(spent.calls, 1)
             run = Usage(calls, int(scale * spent.tokens), scale * spent.dollars)
+        # While a reserve is kept, a few unfinished runs cost less than an endpoint left idle.
+        others = list(self._latest) if is_known and self._kept else [run]
+        total, weight = sum(others, Usage()), self._running / len(others)
         return all(
-            getattr(spent, unit) + (self._running + 1) * getattr(run, unit) <= cap * budget.share
+            getattr(spent, unit) + weight * getattr(total, unit) + getattr(run, unit) <= cap * budget.share
             for unit in _UNITS
             if (cap := getattr(budget.caps, unit)) is not None
         )
