@@ -123,6 +123,12 @@ def test_dry_run_spends_and_writes_nothing(cli, server, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_cap_on_dollars_takes_the_list_price_that_the_dry_run_quoted(cli, tmp_path):
+    result = search(cli, "agentxray", tmp_path, "--llm", "gpt-4o-mini", "--max-dollars", 0.5)
+    assert result.exit_code == 0 and "list price for gpt-4o-mini" in result.output
+    assert 0 < summary(tmp_path)["spent"]["dollars"] <= 0.5
+
+
 def test_own_grader_and_separate_optimizer(cli, server, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "executor-key")
     (tmp_path / "mine.py").write_text("def half(answer, task):\n    return 0.5\n")

@@ -65,7 +65,7 @@ SHARED = [
     ),
     option("--max-calls", "A hard cap on requests, retries included.", type=click.IntRange(min=0)),
     option("--max-tokens", "A hard cap on input and output tokens in all.", type=click.IntRange(min=0)),
-    option("--max-dollars", "A hard cap on cost. It needs --price.", type=click.FloatRange(min=0)),
+    option("--max-dollars", "A hard cap on cost, at --price or list prices.", type=click.FloatRange(min=0)),
     option(
         "--price",
         "Dollars per million tokens, for one model or all.",
@@ -169,11 +169,16 @@ def open_session(options: Options, journal: Path | None, models: Sequence[str] =
     if optimizer_url != options["base_url"] or options.get("optimizer_api_key_env"):
         optimizer_endpoint = _endpoint(options, optimizer_url, options["optimizer_api_key_env"])
     optimizer_name = options.get("optimizer_llm") or options["llm"]
+    given = caps = caps_from(options, models)
+    if given.dollars is not None:
+        caps = given.with_table_prices(options["llm"], optimizer_name, options.get("judge_llm"), *models)
+    if listed := [name for name in caps.prices if name not in given.prices]:
+        say(f"Dollars are at the LLM table's list price for {', '.join(listed)}; --price gives yours.")
     with (
         Session(
             LLM(options["llm"], endpoint, options["reply_tokens"]),
             optimizer=LLM(optimizer_name, optimizer_endpoint, options.get("optimizer_reply_tokens", 4096)),
-            caps=caps_from(options, models),
+            caps=caps,
             journal=journal,
             sandbox=Sandbox(options["allow_unisolated"], options["code_seconds"], options["code_memory"]),
             concurrency=options["concurrency"],
