@@ -1,7 +1,7 @@
-"""Race 16 prompts on 120 support tickets, with a real model's full pass as the truth.
+"""Race 16 prompts on 100 support tickets, with a real model's full pass as the truth.
 
     transformers serve HuggingFaceTB/SmolLM2-360M-Instruct --host 127.0.0.1 --port 8000 --dtype bfloat16
-    python benchmarks/live/tickets.py record --base-url http://127.0.0.1:8000/v1    # live: 1,920 calls
+    python benchmarks/live/tickets.py record --base-url http://127.0.0.1:8000/v1    # live: 1,600 calls
     python benchmarks/live/tickets.py replay                                        # from that record
 
 `record` sends what `flowodds race --llm MODEL --temperature 0 --reply-tokens 6` sends, through the same
