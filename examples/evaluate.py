@@ -16,7 +16,3 @@ def evaluate(workflow, task):
     """A bare score from 0 to 1 would do. The answer goes into the report, and the cost into the frontier."""
     row = RECORDED[workflow.id, task.id]
     return {"score": float(row["score"]), "answer": row["reply"], "cost": int(row["tokens"])}
-
-
-def score(workflow, task):
-    return evaluate(workflow, task)["score"]

@@ -60,7 +60,7 @@ def record(base_url, out):
 
 
 @main.command()
-@click.option("--seeds", default=50)
+@click.option("--seeds", default=100)
 def replay(seeds):
     with RECORD.open(newline="", encoding="utf-8") as file:
         recorded = {(row["prompt"], row["ticket"]): float(row["score"]) for row in csv.DictReader(file)}
@@ -73,11 +73,15 @@ def replay(seeds):
     alone, blind = 100 * (truth.max() - np.array([truth[predicted.argmax()], truth.mean()]))
     print(f"Spearman {spearman:.2f}; regret of the scorer alone {alone:.1f}, of a random pick {blind:.1f}")
 
+    covered = []
+
     def evaluate(prompt, task):
         return recorded[prompt.id, task.id]
 
     def raced(budget, seed, prior):
-        return race(PROMPTS, TASKS, evaluate, budget=budget, seed=seed, repeats=1, prior=prior).best
+        result = race(PROMPTS, TASKS, evaluate, budget=budget, seed=seed, repeats=1, prior=prior)
+        covered.append([one.low <= truth[one.index] <= one.high for one in result.estimates])
+        return result.best
 
     def uniform(budget, seed):
         rng = np.random.default_rng(seed)
@@ -96,6 +100,9 @@ def replay(seeds):
             error = regrets.std(ddof=1) / len(regrets) ** 0.5
             regret = f"{regrets.mean():.1f} ± {error:.1f} ({regrets.max():.1f})"
             print(f"{budget:4} calls  {method:13} {regret}  {np.mean(regrets == 0):.0%}")
+
+    inside = np.mean(covered, axis=0)
+    print(f"90% intervals that hold the truth: {inside.mean():.0%}; the best's, {inside[truth.argmax()]:.0%}")
 
     print("\nEvery ordered pair of prompts through `compare`, with a budget of one full pass of both")
     gates = [
