@@ -22,6 +22,8 @@ _RUNS_PER_REQUEST = 1.5
 _CALLS_OF_AN_UNSEEN_RUN = 12
 # Short runs finish first, so the dearest of fewer says little about those under way.
 _RUNS_TO_KNOW_THE_DEAREST = 24
+# Without it, the last runs before a cap would go one at a time. The cap itself still holds.
+_OVERBOOKED_SHARE = 0.04
 _BYTES_PER_TOKEN = 4
 
 
@@ -128,9 +130,10 @@ class RunQueue:
             run = Usage(calls, int(scale * spent.tokens), scale * spent.dollars)
         # While a reserve is kept, a few unfinished runs cost less than an endpoint left idle.
         others = list(self._latest) if is_known and self._kept else [run]
+        share = budget.share + _OVERBOOKED_SHARE * bool(self._kept)
         total, weight = sum(others, Usage()), self._running / len(others)
         return all(
-            getattr(spent, unit) + weight * getattr(total, unit) + getattr(run, unit) <= cap * budget.share
+            getattr(spent, unit) + weight * getattr(total, unit) + getattr(run, unit) <= cap * share
             for unit in _UNITS
             if (cap := getattr(budget.caps, unit)) is not None
         )
