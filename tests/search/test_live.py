@@ -78,16 +78,12 @@ def used(request, scorer):
     return None if request.param == "as published" else scorer
 
 
-def test_adaptflow_survives_a_model_that_cannot_write_workflows(session, used, monkeypatch):
+def test_adaptflow_stops_and_says_so_when_a_model_cannot_write_workflows(session, used, monkeypatch):
     monkeypatch.setattr(loop, "seed_designs", lambda answer_format: seed_designs(answer_format)[:1])
     settings = adaptflow.Settings(clusters=1, outer=1, inner=1, drafts=1, adapt=False)
     result = adaptflow.search(session, sums(1), held_out=sums(1, 5), scorer=used, settings=settings)
-    assert (result.reason, result.winner.name, len(result.held_out.scores)) == (
-        "finished",
-        "Chain of thought",
-        1,
-    )
-    assert result.notes[0] == "4 of 4 optimizer replies were unusable"
+    assert (result.reason, result.winner.name) == ("failure", "Chain of thought")
+    assert "gave nothing usable in 4 replies" in result.message
 
 
 def test_raas(session, used, tmp_path):
