@@ -2,12 +2,14 @@ import dataclasses
 import shutil
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from flowodds_search import Sandbox
 from flowodds_search.errors import Outage, SandboxUnavailable, WorkflowFailure
 from flowodds_search.sandbox import bubblewrap
+from flowodds_search.sandbox.spares import started_ahead
 from flowodds_search.sandbox.state import sandbox_state
 
 needs_bubblewrap = pytest.mark.skipif(not Sandbox().isolated, reason="bubblewrap is not usable here")
@@ -18,11 +20,15 @@ def no_bubblewrap(monkeypatch):
     monkeypatch.setattr(bubblewrap, "find", lambda size: "bubblewrap is not installed")
 
 
-@pytest.fixture(params=[pytest.param("isolated", marks=needs_bubblewrap), "unisolated"])
+@pytest.fixture(
+    params=[*(pytest.param(kind, marks=needs_bubblewrap) for kind in ("isolated", "spare")), "unisolated"]
+)
 def box(request):
     if request.param == "unisolated":
         request.getfixturevalue("no_bubblewrap")
-    return Sandbox(allow_unisolated=True, memory_mb=256, scratch_mb=4)
+    plain = Sandbox(allow_unisolated=True, memory_mb=256, scratch_mb=4)
+    with started_ahead(plain, 2 if request.param == "spare" else 1) as sandbox:
+        yield sandbox
 
 
 def forward(body):
@@ -94,6 +100,38 @@ def test_a_sandbox_that_cannot_start_is_an_outage(no_bubblewrap, sandbox, monkey
     monkeypatch.setattr(bubblewrap, "interpreter", lambda: str(tmp_path / "missing"))
     with pytest.raises(Outage, match="did not start"):
         sandbox.run_program("pass")
+
+
+@needs_bubblewrap
+def test_spares_start_ahead_serve_one_run_each_and_are_all_ended(monkeypatch):
+    children, spawn = [], Sandbox._spawn
+    monkeypatch.setattr(Sandbox, "_spawn", lambda *given: children.append(child := spawn(*given)) or child)
+    code = "import os; found = os.listdir(); open('mark', 'w').close()"
+    with started_ahead(Sandbox(), 3) as sandbox:
+        for _ in range(4):
+            # The spares outlive the thread whose run called for them.
+            with ThreadPoolExecutor(1) as thread:
+                assert thread.submit(sandbox.run_program, code, expression="found").result().value == "[]"
+        for spare in sandbox.spares._waiting:
+            spare.result()
+        assert sum(child._process.poll() is None for child in children) == 3
+    assert len(children) == 7
+    assert all(child._process.returncode is not None for child in children)
+
+
+@needs_bubblewrap
+def test_a_spare_is_not_used_under_other_limits():
+    with started_ahead(Sandbox(), 2) as sandbox:
+        stricter = dataclasses.replace(sandbox, output_mb=1)
+        assert "wrote more than" in stricter.run_program("print('x' * 2**21)").error
+
+
+@needs_bubblewrap
+def test_a_spare_that_cannot_start_is_an_outage(monkeypatch, tmp_path):
+    with started_ahead(Sandbox(), 2) as sandbox:
+        monkeypatch.setattr(bubblewrap, "interpreter", lambda: str(tmp_path / "missing"))
+        with pytest.raises(Outage, match="did not start"):
+            sandbox.run_program("pass")
 
 
 def test_without_bubblewrap_code_runs_only_on_request(no_bubblewrap):

@@ -60,7 +60,8 @@ def search(
     loop = AdaptFlow(session, tasks, graded, scorer, settings or Settings(), start, models)
     embedder = embedder or scorer or Scorer.load()
     loop.prepare(embedder, held_out)
-    return loop.conduct(held_out, embedder)
+    with session.starting_sandboxes_ahead():
+        return loop.conduct(held_out, embedder)
 
 
 class AdaptFlow(Loop):

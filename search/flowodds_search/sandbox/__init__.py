@@ -110,6 +110,7 @@ class Sandbox:
             yield child
 
     def _spawn(self, stack: contextlib.ExitStack) -> ChildProcess:
+        """A child that has started, and waits for its one job."""
         prefix = bubblewrap.find(self.scratch_mb * _MB)
         if isinstance(prefix, str):
             folder = tempfile.TemporaryDirectory(prefix="flowodds-", ignore_cleanup_errors=True)
@@ -121,6 +122,7 @@ class Sandbox:
         command = [*prefix, bubblewrap.interpreter(), "-S", "-P", "-B", "-c", _child_source()]
         child = ChildProcess(command, env, "/" if prefix else home, self.output_mb * _MB)
         stack.callback(child.close)
+        child.exchange()
         return child
 
 

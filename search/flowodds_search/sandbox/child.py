@@ -1,8 +1,10 @@
 """The program inside the sandbox. It is passed to a fresh interpreter as text, so it imports no flowodds.
 
-It reads one job, locks itself down, says "ready", and ends with one "result" or "error" message.
+It says "started", reads one job, locks itself down, says "ready", and ends with one "result" or "error".
+Every run pays for its imports, so it does without signal, threading, traceback and typing.
 """
 
+import _thread
 import collections
 import contextlib
 import ctypes
@@ -12,12 +14,14 @@ import os
 import random
 import re
 import resource
-import signal
 import struct
 import sys
-import threading
-import traceback
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+else:
+    Any = object
 
 Info = collections.namedtuple("Info", ["name", "author", "content", "iteration_idx"])
 
@@ -28,7 +32,7 @@ _PROCESS_CALLS = {"x86_64": (0xC000003E, 56, (272, 308, 57, 58)), "aarch64": (0x
 class Channel:
     def __init__(self, read_fd: int, write_fd: int) -> None:
         self._reader, self._writer = os.fdopen(read_fd, "rb"), os.fdopen(write_fd, "wb")
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
 
     def receive(self) -> Any:
         return json.loads(self._reader.readline())
@@ -63,8 +67,8 @@ def forbid_new_processes() -> bool:
     header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
     prctl = ctypes.CDLL(None).prctl
     prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
-    set_parent_death_signal, set_seccomp, set_no_new_privileges, filter_mode = 1, 22, 38, 2
-    prctl(set_parent_death_signal, signal.SIGKILL, 0, 0, 0)
+    set_parent_death_signal, set_seccomp, set_no_new_privileges, filter_mode, sigkill = 1, 22, 38, 2, 9
+    prctl(set_parent_death_signal, sigkill, 0, 0, 0)
     prctl(set_no_new_privileges, 1, 0, 0, 0)
     return prctl(set_seccomp, filter_mode, ctypes.addressof(header), 0, 0) == 0
 
@@ -144,16 +148,18 @@ def run_program(job: dict[str, Any], channel: Channel) -> str:
 
 
 def describe(error: BaseException) -> str:
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if f.filename in ("<workflow>", "<program>")
-    ]
-    place = f" (line {frames[-1].lineno})" if frames else ""
+    place, step = "", error.__traceback__
+    while step:
+        if step.tb_frame.f_code.co_filename in ("<workflow>", "<program>"):
+            place = f" (line {step.tb_lineno})"
+        step = step.tb_next
     return f"{type(error).__name__}: {error}"[:1000].removesuffix(": ") + place
 
 
 def main() -> None:
     channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
     del sys.argv[1:]
+    channel.send(started=True)
     job = channel.receive()
     sys.path += job["packages"]
     random.seed(job["seed"])

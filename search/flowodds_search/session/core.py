@@ -22,6 +22,7 @@ from flowodds_search.llm.caps import Caps, Spending, Usage
 from flowodds_search.llm.endpoint import Message
 from flowodds_search.llm.receipts import Result
 from flowodds_search.sandbox import Sandbox
+from flowodds_search.sandbox.spares import started_ahead
 from flowodds_search.session.jobs import Graded, Job, Run
 from flowodds_search.session.ledger import Ledger
 from flowodds_search.session.line import Line
@@ -184,6 +185,17 @@ class Session:
         """
         with self._queue.keeping(share, calls, extra_calls), self._leaving_nothing_running():
             yield
+
+    @contextlib.contextmanager
+    def starting_sandboxes_ahead(self) -> Iterator[None]:
+        """Within the block, runs find a fresh sandbox waiting. For a search whose every run needs one."""
+        plain = self.sandbox
+        with started_ahead(plain, self._queue.most_running) as self.sandbox:
+            try:
+                yield
+            finally:
+                self.sandbox = plain
+                self._queue.drain()
 
     @contextlib.contextmanager
     def searching(self, identity: Mapping[str, str]) -> Iterator[None]:

@@ -40,8 +40,8 @@ class RunQueue:
     def __init__(self, concurrency: int, budget: Spending, executor: LLM) -> None:
         self.refusal: CapReached | None = None
         self._budget, self._executor = budget, executor
-        self._most, self._is_proven = int(_RUNS_PER_REQUEST * concurrency), False
-        self._pool = ThreadPoolExecutor(self._most, "flowodds")
+        self.most_running, self._is_proven = int(_RUNS_PER_REQUEST * concurrency), False
+        self._pool = ThreadPoolExecutor(self.most_running, "flowodds")
         self._waiting: deque[tuple[str, Callable[[], Any]]] = deque()
         self._futures: dict[str, Future[Any]] = {}
         self._running = self._longest = 0
@@ -53,7 +53,7 @@ class RunQueue:
 
     def submit(self, key: str, perform: Callable[[], T]) -> Callable[[], T]:
         """Gives a function that waits for the value. With a concurrency of 1, that function does the work."""
-        if self._most == 1:
+        if self.most_running == 1:
             return functools.partial(self._perform_alone, perform)
         with self._changed:
             if (future := self._futures.get(key)) is None:
@@ -119,7 +119,7 @@ class RunQueue:
             self._changed.notify_all()
 
     def _has_room(self) -> bool:
-        if not self._is_proven or self._running >= self._most:
+        if not self._is_proven or self._running >= self.most_running:
             return False
         budget, run = self._budget, self._dearest
         spent = budget.spent
