@@ -50,7 +50,7 @@ def main() -> None:
         assert result.returncode and "extra" in result.stderr and "Traceback" not in result.stderr, (
             result.stderr
         )
-    print(f"The light install takes {megabytes:.0f} MB, has no torch, and scores, adapts, races and compares.")
+    print(f"The light install takes {megabytes:.0f} MB, lacks torch, and scores, adapts, races and compares.")
 
 
 if __name__ == "__main__":

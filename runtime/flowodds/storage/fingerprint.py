@@ -115,7 +115,7 @@ def _contents(value: Any) -> list[Any]:
         ]  # Used as a decorator, it makes a new generator each time.
     # A resource leads to its client. A client's own HTTP client may have been given no address.
     for client in (value, getattr(value, "_client", None)) if package in _CLIENTS else ():
-        if hasattr(client, "base_url"):
+        if client is not None and hasattr(client, "base_url"):
             return [str(client.base_url)]
     if (contents := framework_contents(value)) is not None:
         return contents
