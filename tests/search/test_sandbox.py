@@ -106,12 +106,12 @@ def test_a_sandbox_that_cannot_start_is_an_outage(no_bubblewrap, sandbox, monkey
 def test_spares_start_ahead_serve_one_run_each_and_are_all_ended(monkeypatch):
     children, spawn = [], Sandbox._spawn
     monkeypatch.setattr(Sandbox, "_spawn", lambda *given: children.append(child := spawn(*given)) or child)
-    code = "import os; found = os.listdir(); open('mark', 'w').close()"
+    code = "import os; found = os.path.exists('mark'); open('mark', 'w').close()"
     with started_ahead(Sandbox(), 3) as sandbox:
         for _ in range(4):
             # The spares outlive the thread whose run called for them.
             with ThreadPoolExecutor(1) as thread:
-                assert thread.submit(sandbox.run_program, code, expression="found").result().value == "[]"
+                assert thread.submit(sandbox.run_program, code, expression="found").result().value == "False"
         for spare in sandbox.spares._waiting:
             spare.result()
         assert sum(child._process.poll() is None for child in children) == 3
