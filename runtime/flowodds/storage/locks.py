@@ -12,13 +12,13 @@ def lock_for_writing(file: FileIO) -> None:
     """Hold the file until it is closed or the process ends. Where there are no locks, this does nothing."""
     if sys.platform == "win32":
         return  # A lock there would keep readers out too.
-    from portalocker import AlreadyLocked, LockException, LockFlags
-    from portalocker.portalocker import LockfLocker
+    # portalocker has this lock only in versions that CrewAI rules out, and filelock has only flock.
+    import fcntl
 
     # Unlike flock, lockf is not inherited, so a killed run's orphaned workers cannot hold it.
     try:
-        LockfLocker().lock(file, LockFlags.EXCLUSIVE | LockFlags.NON_BLOCKING)
-    except AlreadyLocked:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
         raise InputError(f"{file.name}: another process is writing to it") from None
-    except LockException:
+    except OSError:
         return  # Some network file systems have no locks.
