@@ -180,6 +180,70 @@ ONE_CALL = {
                 raise ValueError("no number")
             return found[0]
     """,
+    "key to fill in": """
+        import openai, os
+        API_KEY = "paste yours"
+        assert os.getenv("HF_TOKEN", "none") != "none"
+        if API_KEY == "paste yours":
+            raise SystemExit("Set API_KEY")
+        def solve(question):
+            return openai.responses.create(model="m", instructions="Be exact.", input=question)
+    """,
+    "script that exits": """
+        import openai, sys
+        def main():
+            if len(sys.argv) > 1:
+                words = sys.argv[1]
+            else:
+                sys.exit("usage: ask WORDS")
+            print(openai.responses.create(model="m", instructions="Be exact.", input=words))
+        if __name__ == "__main__":
+            raise SystemExit(main())
+    """,
+    "typed and grouped options": """
+        import argparse, openai
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--retries", type=int, default="0")
+        parser.add_argument("--loose", dest="exact", action="store_false")
+        parser.add_argument_group("LLM").add_argument("--model", default="m")
+        args = parser.parse_args()
+        rule = "Be exact." if args.exact else "Guess."
+        for _ in range(args.retries + 1):
+            print(openai.responses.create(model=args.model, instructions=rule, input=input()))
+    """,
+    "chat loop": """
+        import openai
+        history = [{"role": "system", "content": "Be exact."}]
+        while (line := input("> ")) != "quit":
+            history.append({"role": "user", "content": line})
+            history.append(openai.chat.completions.create(model="m", messages=history).choices[0].message)
+    """,
+    "notebook with an example": """
+        import openai
+        def complete(prompt):
+            return openai.responses.create(model="m", input=prompt).output_text
+        EMAIL = "My mixer is broken."
+        print(complete(f"Be exact.\\n{EMAIL}"))
+    """,
+    "subclass": """
+        import openai
+        class Agent:
+            def run(self, task):
+                return openai.responses.create(model=self.model, instructions=self.rule, input=task)
+        class Tutor(Agent):
+            model, rule = "m", "Be exact."
+    """,
+    "messages as dataclasses": """
+        import dataclasses, openai, types
+        SETTINGS = types.SimpleNamespace(model="m")
+        @dataclasses.dataclass
+        class Turn:
+            role: str
+            content: str
+        def solve(question):
+            turns = [dataclasses.asdict(t) for t in (Turn("system", "Be exact."), Turn("user", question))]
+            return openai.chat.completions.create(model=SETTINGS.model, messages=turns)
+    """,
     "streamed": """
         import openai
         def forward(self, question):
@@ -330,9 +394,10 @@ def test_a_program_scores_as_its_graph_and_moves_with_prompt_and_model():
 @pytest.mark.parametrize(
     "source",
     [
-        "RULE = None\ndef init(rule):\n    global RULE\n    RULE = rule\n"
-        "def solve(question):\n    if RULE is None:\n        raise RuntimeError\n"
-        "    return ask(RULE + question)",
+        "RULES = {'old': ''}\ndef add(name, rule):\n    RULES[name] = rule\n"
+        "def solve(question):\n    return ask(RULES['new'] + question)",
+        "def solve(question, **values):\n    return ask('{q} in {language}'.format(q=question, **values))",
+        "READY = False\ndef solve(question):\n    assert READY\n    return ask(question)",
         "class Bot:\n    def __init__(self):\n        self.form = None\n"
         "    def load(self, form):\n        self.form = form\n"
         "    def solve(self, question):\n        return ask(self.form.format(question))",
@@ -340,6 +405,51 @@ def test_a_program_scores_as_its_graph_and_moves_with_prompt_and_model():
 )
 def test_what_its_caller_sets_up_first_is_not_broken(source):
     assert [finding.code for finding in check(program(source, ASK))] == ["unreadable"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "RULE = None\ndef init(rule):\n    global RULE\n    RULE = rule\n"
+        "def solve(question):\n    if RULE is None:\n        raise RuntimeError\n"
+        "    return ask(RULE + question)",
+        "def init(rule):\n    global RULE\n    RULE = rule\ndef solve(q):\n    return ask(RULE + q)",
+        "def solve(q):\n    return ask(RULE + q)\nif __name__ == '__main__':\n    RULE = 'Be exact.'",
+        "NOTES = []\ndef solve(question):\n    return ask(max(NOTES, key=len) + question)",
+        "def solve(question, config={}):\n    return ask(config['rule'] + question)",
+        "def solve(question, *, context=None):\n    if context is None:\n        raise ValueError\n"
+        "    return ask(context + question)",
+        "FORM = open('form.txt').read()\ndef solve(question):\n    return ask(FORM.format(q=question))",
+    ],
+)
+def test_wording_that_its_user_supplies_is_unknown(source):
+    workflow = program(source, ASK)
+    assert [prompt for prompt, _ in calls(workflow)] == ["{value}{task}"]
+    assert [(finding.severity, finding.code) for finding in check(workflow)] == [("warning", "not-followed")]
+
+
+def test_a_defect_that_no_setting_mends_stays_an_error():
+    source = "NOTES = []\ndef solve(question, context=None):\n    return ask('Try ' + 3 + question)"
+    assert [(f.severity, f.code) for f in check(program(source, ASK))] == [("error", "wrong-type")]
+
+
+def test_a_question_that_an_llm_wrote_is_a_reply():
+    source = (
+        "riddle = ask('Ask about ' + input())\nquestion = riddle.strip()\nprint(ask('Solve ' + question))"
+    )
+    workflow = program(source, ASK)
+    assert (workflow.nodes[1].prompt, workflow.edges) == ("Solve {reply}", (("n0", "n1"),))
+
+
+def test_threads_and_reduce_carry_replies():
+    source = """
+        import functools, threading
+        def solve(question):
+            drafts = []
+            threading.Thread(target=lambda text: drafts.append(ask(text)), args=(question,)).start()
+            return functools.reduce(lambda text, step: ask(step + text), ["Check ", "Trim "], drafts[0])
+    """
+    assert program(source, ASK).edges == (("n0", "n1"), ("n1", "n2"))
 
 
 @pytest.mark.parametrize(

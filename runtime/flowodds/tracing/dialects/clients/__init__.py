@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from flowodds.tracing.calling import call, get_attribute, resolve
+from flowodds.tracing.dialects.clients.blanks import late_globals, mark_blanks, stand_ins
 from flowodds.tracing.dialects.clients.entry import (
     THE_TASK,
     Entry,
@@ -15,7 +16,7 @@ from flowodds.tracing.dialects.clients.entry import (
     is_task,
     task_parameter,
 )
-from flowodds.tracing.dialects.clients.modules import CHARACTER, import_module, the_task
+from flowodds.tracing.dialects.clients.modules import CHARACTER, EXIT, import_module, the_task
 from flowodds.tracing.dialects.clients.requests import REQUEST, mark_requests, request_function
 from flowodds.tracing.dialects.clients.units import Unit
 from flowodds.tracing.path import Crash, Path
@@ -43,10 +44,27 @@ class _Answered(Exception):
 def find_entry(program: Program) -> Entry | None:
     if not MARKS.search(program.code) or not mark_requests(program):
         return None
+    for line in program.tree.body:
+        if isinstance(line, ast.If):
+            line.body = list(map(_as_exit, line.body))
     entry = choose_entry(program.tree)
     if entry.function and entry.run_script:
         _watch(program.tree, entry.function)
-    return entry
+    is_library = entry.function is not None and not entry.run_script
+    return entry._replace(
+        has_blanks=mark_blanks(program.tree, entry.function),
+        late_globals=frozenset(late_globals(program.tree) if is_library else ()),
+    )
+
+
+def _as_exit(line: ast.stmt) -> ast.stmt:
+    """The interpreter does not evaluate what is raised, and `raise SystemExit(main())` has to run `main`."""
+    if not (isinstance(line, ast.Raise) and isinstance(line.exc, ast.Call)):
+        return line
+    if getattr(line.exc.func, "id", "") != "SystemExit":
+        return line
+    line.exc.func = ast.Name("exit", ast.Load())
+    return ast.copy_location(ast.Expr(line.exc), line)
 
 
 def _watch(tree: ast.Module, function: Unit) -> None:
@@ -60,33 +78,50 @@ def _watch(tree: ast.Module, function: Unit) -> None:
 
 def run(path: Path, program: Program, entry: Entry) -> Any:
     path.is_plain = path.may_await = True
-    scope = _module_scope(path, program, entry)
     if entry.rivals and entry.function:
         path.opaque = True  # a failure of this one says nothing of the others
         path.line = getattr(entry.function.node, "lineno", None)
         others = ", ".join(entry.rivals[:3])
         path.warn("not-followed", f"{entry.function.name} is taken for the entry point, and not {others}")
     try:
-        answer = _run_module(path, program, entry, scope)
+        return _attempt(path, program, entry, filled=False)
+    except Crash as crash:
+        if not entry.has_blanks or crash.code in _WHATEVER_THE_STATE:
+            raise
+        if path.visited:
+            crash.sure = False
+            raise
+    path.entered = False
+    return _attempt(path, program, entry, filled=True)
+
+
+def _attempt(path: Path, program: Program, entry: Entry, *, filled: bool) -> Unknown:
+    try:
+        answer = _run_module(path, program, entry, _module_scope(path, program, entry, filled))
     except _Answered as answered:
         answer = answered.answer
     except Crash as crash:
+        if crash.exception == "SystemExit" and path.visited:
+            return _reply_in(path, None)
+        # An author's own `raise` asks for some setting, and `**options` may bring anything.
+        crash.sure &= crash.code != "raises"
+        crash.sure &= crash.code == "undefined-name" or not (entry.function and entry.function.takes_more)
         # A fragment may be given its names by whoever runs it, and a script its inputs.
         is_whole = not _CLIENT_PACKAGES.isdisjoint(program.packages) or crash.code != "undefined-name"
-        crash.sure &= crash.code in _WHATEVER_THE_STATE or not _may_be_set_up(program, entry)
+        crash.sure &= crash.code in _WHATEVER_THE_STATE or not _may_be_set_up(entry)
         crash.sure &= is_whole and (entry.function is not None or not path.guessed)
         raise
     return _reply_in(path, answer)
 
 
-def _may_be_set_up(program: Program, entry: Entry) -> bool:
-    """A library's caller may first use another method, or a function that sets globals."""
+def _may_be_set_up(entry: Entry) -> bool:
+    """A library's caller may first use another method or function, or set an attribute."""
     if entry.function is None or entry.run_script:
         return False
-    return bool(entry.function.owner) or any(type(node) is ast.Global for node in ast.walk(program.tree))
+    return bool(entry.function.owner) or entry.has_spares
 
 
-def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
+def _module_scope(path: Path, program: Program, entry: Entry, filled: bool) -> Scope:
     def importer(path: Path, name: str) -> Object:
         if name.rpartition(".")[2] not in _PROMPT_MODULES or not program.prompts.body:
             return import_module(name)
@@ -98,13 +133,29 @@ def _module_scope(path: Path, program: Program, entry: Entry) -> Scope:
         return Object(name, prompts.names, missing=lambda *_: Unknown())
 
     scope = Scope({REQUEST: request_function(finds_task=entry.function is None), THE_TASK: the_task()})
+    path.spend(len(entry.late_globals))
+    scope.names |= dict.fromkeys(entry.late_globals, Unknown(odds=0.95)) | stand_ins(filled=filled)
+    scope.names["exit"] = scope.names["quit"] = EXIT
     scope.names["__name__"] = "__main__" if entry.run_script else "workflow"
-    scope.names["input"] = Function("input", lambda *_: the_task())
+    scope.names["input"] = _input(ends_script=entry.function is None)
     scope.names["chr"] = CHARACTER
     scope.names["get_ipython"] = scope.names["display"] = Unknown()  # in an exported notebook
     scope.names[_WATCH] = Function(_WATCH, lambda _, given, __: _watched(given[0], entry.function))
     scope.importer = importer
     return scope
+
+
+def _input(*, ends_script: bool) -> Function:
+    """A chat loop that comes back to its `input()` has finished one task."""
+    sites = set()
+
+    def invoke(path: Path, arguments: Arguments, keywords: Keywords) -> Unknown:
+        if ends_script and path.site in sites and path.visited:
+            raise _Answered(None)
+        sites.add(path.site)
+        return the_task()
+
+    return Function("input", invoke)
 
 
 def _run_module(path: Path, program: Program, entry: Entry, scope: Scope) -> Any:
@@ -130,7 +181,7 @@ def _run_module(path: Path, program: Program, entry: Entry, scope: Scope) -> Any
 def _find(path: Path, scope: Scope, entry: Entry, function: Unit) -> Any:
     if function.owner is None:
         return scope.names.get(function.name, Unknown())
-    name = function.owner.name
+    name = (entry.subclass or function.owner).name
     made = (v for v in scope.names.values() if type(v) is Object and "__members__" not in v.attributes)
     instance = next((value for value in made if value.name == name), None)
     if instance is None:
@@ -138,7 +189,7 @@ def _find(path: Path, scope: Scope, entry: Entry, function: Unit) -> Any:
         # The task comes in through the constructor if the method has no place for it.
         gets_task = task_parameter(function) is None
         settings = {key: the_task() if gets_task and not is_setting(key) else Unknown() for key in required}
-        path.opaque |= entry.constructor is None and bool(function.owner.bases)
+        path.opaque |= bool(entry.subclass) or (entry.constructor is None and bool(function.owner.bases))
         instance = call(path, scope.names.get(name, Unknown()), [], settings)
     return get_attribute(path, instance, function.name)
 

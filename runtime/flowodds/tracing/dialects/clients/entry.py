@@ -17,6 +17,11 @@ from flowodds.tracing.dialects.clients.units import Unit, asking, find_units, me
 
 THE_TASK = "<task>"
 _TASK = re.compile(r"(user_|input_)?(question|problem|task|query|input|q)(_text|_str)?|user_(message|text)")
+# Given a literal, these are a notebook's example as well.
+_SUBJECT = re.compile(
+    r"((sample|example|customer|source|my)_)?"
+    r"(text|email|document|article|ticket|review|sentence|passage|transcript|topic)(_text)?"
+)
 _SETTING = re.compile(
     r"(\w+_)?(client|router|model|llm|system|instructions?|temperature|config|cfg|settings|key|tokens|template)"
     r"(_\w+)?|n|k|(num|n|max)_\w+|args|argv"
@@ -35,6 +40,9 @@ class Entry(NamedTuple):
         run_script: whether to run the module as __main__, which gives the function its other arguments.
         mains: the functions without a task that nothing calls, tried when the script asks no LLM.
         rivals: other functions that could have been meant.
+        subclass: the last one of the function's class, which gives a general agent its prompt and LLM.
+        has_spares: whether it has functions that it never uses, which are there for its caller.
+        has_blanks, late_globals: see `blanks`.
     """
 
     function: Unit | None
@@ -42,6 +50,10 @@ class Entry(NamedTuple):
     run_script: bool
     mains: list[Unit]
     rivals: list[str]
+    subclass: ast.ClassDef | None = None
+    has_spares: bool = False
+    has_blanks: bool = False
+    late_globals: frozenset[str] = frozenset()
 
 
 def is_task(name: str) -> bool:
@@ -82,11 +94,27 @@ def choose_entry(tree: ast.Module) -> Entry:
     if run_script:
         shared = {name for unit in workers for name in set(unit.uses).difference(unit.parameters)}
         _mark_task(drivers, names, shared)
-    owner = function.owner if function else None
-    constructor = next((u for u in everything if owner and u.owner is owner and u.name == "__init__"), None)
+    family = _with_subclasses(tree, function.owner) if function and function.owner else []
+    constructors = {unit.owner: unit for unit in everything if unit.name == "__init__"}
+    constructor = next((constructors[owner] for owner in reversed(family) if owner in constructors), None)
     mains = [unit for unit in drivers if unit.name and unit.name not in driven]
     rivals = [unit.name for unit in roots if function and unit.name != function.name]
-    return Entry(function, constructor, run_script, mains, rivals)
+    mentioned = _used_by(everything) | {""}
+    has_spares = any(u is not function and u.name not in mentioned and u.name[:2] != "__" for u in everything)
+    subclass = family[-1] if family[1:] else None
+    return Entry(function, constructor, run_script, mains, rivals, subclass, has_spares)
+
+
+def _with_subclasses(tree: ast.Module, owner: ast.ClassDef) -> list[ast.ClassDef]:
+    """The line of descent from the class to its last descendant."""
+    parents: dict[ast.ClassDef, ast.ClassDef] = {}
+    known, line = {owner.name: owner}, [owner]
+    for node in (node for node in tree.body if isinstance(node, ast.ClassDef) and node is not owner):
+        if base := next((known[name] for name in mentions(node.bases) if name in known), None):
+            parents[node], known[node.name], line = base, node, [node]
+    while line[-1] in parents:
+        line.append(parents[line[-1]])
+    return line[::-1]
 
 
 def _used_by(units: Sequence[Unit]) -> set[str]:
@@ -149,16 +177,26 @@ def _mentions_any(nodes: Sequence[ast.AST], names: set[str]) -> bool:
     return any(not names.isdisjoint(mentions(islice(ast.walk(node), _MAX_JUDGED))) for node in nodes)
 
 
+def _is_subject(name: str, value: ast.expr) -> bool:
+    return isinstance(value, ast.Constant) and bool(value.value and _SUBJECT.fullmatch(name[:80].lower()))
+
+
 def _mark_task(drivers: Sequence[Unit], names: set[str], shared: set[str]) -> None:
     """`question = "What is 2 + 2?"` and `for question in examples` stand for any task."""
-    for node in (node for unit in drivers for node in unit.nodes()):
+    nodes = [node for unit in drivers for node in unit.nodes()]
+    names_a_task = any(is_task(name.lower()) for name in mentions(nodes))
+    replies = set(names)
+    for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             name = getattr(node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", "")
             # A constant named TASK, which functions share, is their instruction.
-            if is_task(name.lower()) and not (name == "TASK" and name in shared):
-                mentioned = mentions(ast.walk(node.value))
-                if names.isdisjoint(mentioned) and not any(map(is_task, mentioned)):
-                    node.value = ast.Name(THE_TASK, ast.Load())
+            is_named = is_task(name.lower()) and not (name == "TASK" and name in shared)
+            is_named = is_named and not any(map(is_task, mentions(ast.walk(node.value))))
+            is_subject = not names_a_task and name not in shared and _is_subject(name, node.value)
+            if _mentions_any([node.value], replies):
+                replies.add(name)
+            elif is_named or is_subject:
+                node.value = ast.Name(THE_TASK, ast.Load())
         elif isinstance(node, ast.For | ast.comprehension):
-            is_example = is_task(getattr(node.target, "id", "")) and not _mentions_any([node.iter], names)
+            is_example = is_task(getattr(node.target, "id", "")) and not _mentions_any([node.iter], replies)
             node.iter = ast.List([ast.Name(THE_TASK, ast.Load())], ast.Load()) if is_example else node.iter

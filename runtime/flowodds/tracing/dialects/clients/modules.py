@@ -8,13 +8,14 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from flowodds.tracing.calling import call
+from flowodds.tracing.calling import call, get_attribute
 from flowodds.tracing.containers import items_of
+from flowodds.tracing.dialects.clients.blanks import is_credential
 from flowodds.tracing.library import BUILTINS, stand_in, standard_module
-from flowodds.tracing.path import Path
+from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.record import TASK
 from flowodds.tracing.strings import concatenate, to_text
-from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Text, Unknown
+from flowodds.tracing.values import Arguments, Function, Keywords, Object, Pending, Text, Unknown, derived
 
 _DOLLAR_SLOT = re.compile(r"\$\{?(\w+)\}?")
 _JINJA_SLOT = re.compile(r"\{\{ ?(\w+)[^{}]{0,80}\}\}")
@@ -72,11 +73,15 @@ def _field(path: Path, default: Any = None, *, options: Keywords) -> Any:
     return options.get("default", Unknown() if default is None else default)
 
 
+def _option(path: Path, *given: Any, options: Keywords) -> Any:
+    return _field(path, *given[:1], options=options)
+
+
 def _variable(path: Path, name: Any, default: Any = None, *, options: Keywords) -> Any:
     """An environment variable is taken to have its default, or else to be set."""
     default = options.get("default", default)
     path.guessed = True
-    return default if type(default) is str and default else Unknown(odds=0.95)
+    return default if type(default) is str and default and not is_credential(name) else Unknown(odds=0.95)
 
 
 def _parser(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
@@ -85,11 +90,42 @@ def _parser(path: Path, arguments: Arguments, keywords: Keywords) -> Object:
     def add(path: Path, *flags: Any, options: Keywords) -> None:
         name = options.get("dest", flags[-1])
         if type(name) is str:
-            default = False if options.get("action") == "store_true" else options.get("default")
+            action, default = options.get("action"), options.get("default")
+            if action in ("store_true", "store_false"):
+                default = action == "store_false"
+            elif type(default) is str and "type" in options:
+                default = call(path, options["type"], [default], {})
             defaults[name.lstrip("-").replace("-", "_")] = Unknown(odds=0.95) if default is None else default
 
     parse = Function("parse_args", lambda *_: Object("arguments", dict(defaults)))
-    return Object("parser", {"add_argument": stand_in("add_argument", add, 1, 4), "parse_args": parse})
+    adding = {"add_argument": stand_in("add_argument", add, 1, 4)}
+    group = _constant("group", **adding)
+    groups = {"add_argument_group": group, "add_mutually_exclusive_group": group}
+    return Object("parser", adding | groups | {"parse_args": parse})
+
+
+def _exit(path: Path, arguments: Arguments, keywords: Keywords) -> None:
+    raise Crash("SystemExit", "the program exits", "raises", sure=False)
+
+
+def _thread(path: Path, options: Keywords) -> Object:
+    def start(path: Path, *_: Any) -> None:
+        named = options["kwargs"] if type(options.get("kwargs")) is dict else {}
+        call(path, options.get("target", Unknown()), items_of(path, options.get("args", ())), named)
+
+    return Object("Thread", {"start": Function("start", start)})
+
+
+def _reduce(path: Path, function: Any, values: Any, *initial: Any, options: Keywords) -> Any:
+    result, *rest = [*initial, *items_of(path, values)] or [Unknown()]
+    for value in rest:
+        result = call(path, function, [result, value], {})
+    return result
+
+
+def _as_dict(path: Path, value: Any, options: Keywords) -> Any:
+    names = value.attributes.get("<fields>") if type(value) is Object else None
+    return {name: get_attribute(path, value, name) for name in names} if names else derived(path, value)
 
 
 def _constant(name: str, **members: Any) -> Function:
@@ -98,6 +134,7 @@ def _constant(name: str, **members: Any) -> Function:
 
 # It letters the options of a question.
 CHARACTER = stand_in("chr", lambda path, code, options: chr(code) if code in range(32, 127) else Unknown())
+EXIT = Function("exit", _exit)
 _SUBMIT = stand_in("submit", _submit, 1, 64)
 _GET_VARIABLE = stand_in("getenv", _variable, 1, 2)
 _FIELD = stand_in("field", _field, 0)
@@ -115,15 +152,24 @@ _MODULES: dict[str, Callable[[], dict[str, Any]]] = {
     "asyncio": lambda: {"to_thread": _SUBMIT, "get_event_loop": _LOOP, "get_running_loop": _LOOP},
     "concurrent": lambda: {"futures": Object("futures", dict(_FUTURES))},
     "concurrent.futures": lambda: _FUTURES,
-    "dataclasses": lambda: {"field": _FIELD},
-    "functools": lambda: {"partial": stand_in("partial", _partial, 1, 64)},
+    "dataclasses": lambda: {"field": _FIELD, "asdict": stand_in("asdict", _as_dict)},
+    "functools": lambda: {
+        "partial": stand_in("partial", _partial, 1, 64),
+        "reduce": stand_in("reduce", _reduce, 2, 3),
+    },
     "inspect": lambda: {"cleandoc": _reindent("cleandoc", inspect.cleandoc)},
     "jinja2": lambda: {"Template": _template(_JINJA_SLOT, "render")},
     "os": lambda: {"getenv": _GET_VARIABLE, "environ": Object("environ", {"get": _GET_VARIABLE})},
     "pydantic": lambda: {"Field": _FIELD},
     "string": lambda: {"Template": _template(_DOLLAR_SLOT, "substitute", "safe_substitute")},
+    "sys": lambda: {"exit": EXIT},
     "textwrap": lambda: {"dedent": _reindent("dedent", textwrap.dedent)},
+    "threading": lambda: {"Thread": stand_in("Thread", _thread, 0, 0)},
     "tqdm": lambda: {"tqdm": _SAME},
+    "typer": lambda: {"Option": stand_in("Option", _option, 0, 4)},
+    "types": lambda: {
+        "SimpleNamespace": Function("namespace", lambda _, __, named: Object("namespace", dict(named)))
+    },
 }
 
 

@@ -30,6 +30,11 @@ class Unit:
         """What other code calls it by."""
         return {self.name, self.owner.name} if self.owner and self.name == "__call__" else {self.name}
 
+    @property
+    def takes_more(self) -> bool:
+        """Whether it has `*args` or `**kwargs`."""
+        return isinstance(self.node, FunctionNode) and bool(self.node.args.vararg or self.node.args.kwarg)
+
     def nodes(self) -> list[ast.AST]:
         return list(ast.walk(self.node) if self.name else own_nodes(self.node))
 
