@@ -223,6 +223,20 @@ def test_lm_eval_takes_one_filter_and_pairs_files_by_time(tmp_path):
         load_dataset(write(tmp_path / "alone" / results.name, results.read_text()))
 
 
+@pytest.mark.parametrize("name", ["NUMBER", " number ", "number.", "\uff4eumber"])
+def test_lm_eval_knows_a_filter_however_one_row_spells_it(tmp_path, name):
+    *_, sums = sorted((LOGS / "lm_eval").iterdir())
+    path = write(tmp_path / sums.name, sums.read_text().replace('"number"', f'"{name}"', 1))
+    for columns in (Columns(), Columns(score="exact_match,Number")):
+        assert [outcome.score for outcome in load_dataset(path, columns=columns).outcomes] == [1, 0]
+
+
+def test_lm_eval_refuses_a_task_whose_text_is_null(tmp_path):
+    *_, sums = sorted((LOGS / "lm_eval").iterdir())
+    with pytest.raises(InputError, match="line 1: the task has no text"):
+        load_dataset(write(tmp_path / sums.name, sums.read_text().replace(f'"{TWO}"', "null", 1)))
+
+
 @pytest.mark.parametrize("question", [TWO.replace(" ", "\xa0"), f" {TWO}\n", f"[header] {TWO}"])
 def test_lm_eval_finds_the_prompt_that_a_function_made(tmp_path, question):
     results, _, sums = sorted((LOGS / "lm_eval").iterdir())

@@ -93,3 +93,17 @@ def test_what_is_ambiguous_or_damaged_is_not_guessed(tmp_path):
         load_tasks(write(tmp_path / "t.txt", "Сколько будет?".encode("cp1251")))
     with pytest.raises(InputError, match="gzip data is cut short"):
         load_tasks(write(tmp_path / "t.txt.gz", gzip.compress(b"Why?\n" * 50)[:-9]))
+
+
+@pytest.mark.parametrize("gap", [0, 20_000])
+@pytest.mark.parametrize("word", ["Zoë", "€3", "“so”"])
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8"), ("utf-8-sig", "cp1252")])
+def test_files_of_two_encodings_joined_are_refused(tmp_path, encodings, word, gap):
+    first, last = (f"What of {word} now?\n".encode(encoding) for encoding in encodings)
+    with pytest.raises(InputError, match=rf"line {gap + 2}: it mixes" if gap else "it mixes encodings"):
+        load_tasks(write(tmp_path / "t.txt", first + b"What is plain?\n" * gap + last))
+
+
+def test_windows_1252_that_could_pass_for_utf_8_in_places(tmp_path):
+    text = "Ist „Fuß“ für Zoë ein «\xa0voilà\xa0», “café…”?"
+    assert load_tasks(write(tmp_path / "t.txt", text.encode("cp1252")))[0].text == text

@@ -25,11 +25,20 @@ def texts(tasks):
         ("t.tsv", "My tasks\t\n" + "".join(f"{text}\t4\t\n" for text in TEXTS)),
         ("t.csv", "question\n" + "\n".join(TEXTS)),
         ("t.csv", 'id,question\n1,"What is 2 + 2, in words?"\n2,"Is ""half"" of nine a whole number?"\n'),
+        ("t.csv", "```csv\nquestion\n" + "\n".join(TEXTS) + "\n```\n"),
+        ("t.txt", "```\n" + "\n".join(TEXTS) + "\n```\n"),
+        ("t.tsv", "question\tanswer\n" + "".join(f"{text}\t4\n" for text in TEXTS) + "Total\t8\n"),
+        ("t.tsv", "id\tquestion\tn\n" + "".join(f"\t{text}\t4\n" for text in TEXTS) + "Sum\t\t8\n"),
         ("no_suffix", json.dumps(TEXTS)),
     ],
 )
 def test_every_format_gives_the_same_texts(tmp_path, name, content):
     assert texts(load_tasks(write(tmp_path / name, content))) == TEXTS
+
+
+def test_a_last_task_may_be_a_word_for_a_total(tmp_path):
+    path = write(tmp_path / "t.csv", "text,answer\ncat,Katze\ndog,Hund\nsum,Summe\n")
+    assert texts(load_tasks(path)) == ["cat", "dog", "sum"]
 
 
 def test_other_fields_become_data(tmp_path):

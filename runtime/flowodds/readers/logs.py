@@ -111,7 +111,7 @@ def option_letter(index: int) -> str:
 
 def fields_text(fields: Mapping[str, Any]) -> str:
     """The text of a task that is given as the values of a template's variables."""
-    texts = {name: as_text(value) for name, value in fields.items()}
+    texts = {name: as_text(value) for name, value in fields.items() if value is not None}
     if len(texts) == 1:
         return next(iter(texts.values()))
     return "\n".join(f"{name}: {text}" for name, text in texts.items())

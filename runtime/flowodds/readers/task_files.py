@@ -14,7 +14,7 @@ from flowodds.readers.files.decoding import read_text
 from flowodds.readers.files.fields import FieldNames
 from flowodds.readers.files.paths import display_name, file_type
 from flowodds.readers.files.records import RECORD_TYPES, Record, iter_records, json_records, located
-from flowodds.readers.files.tables import find_table, split_rows
+from flowodds.readers.files.tables import FENCE, SUMMARY, find_table, split_rows
 from flowodds.task import Task
 
 TASK_TYPES = (*RECORD_TYPES, ".csv", ".tsv", ".txt")
@@ -29,6 +29,7 @@ _GRADING_FIELDS = (
     *("answer", "solution", "ref_text", "target", "output", "label", "reference", "expected_output"),
     *("test", "test_list", "entry_point", "benchmark"),
 )
+_FIGURE = re.compile(r"[-+\d.,%\s]*")
 _STARTS_AS_JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"\]])')
 
 
@@ -84,12 +85,21 @@ def _task_records(path: Path, fields: FieldNames, text_fields: Iterable[str]) ->
     table = find_table(text, name, fields, is_header)
     # Excel names its tab-separated export *.txt. A lone word such as "question" is a header only on top.
     if table and (is_table or len(table.columns) > 1 or fields.spell(text.split(None, 1)[0]) in wanted):
-        yield from ((f"{name}, line {line}", record) for line, record in table.records())
+        rows = list(table.records())
+        if len(rows) > 2 and _is_total(rows[-1][1].values()):
+            rows.pop()
+        yield from ((f"{name}, line {line}", record) for line, record in rows)
     elif is_table or all("\t" in line.strip() for line in text.split("\n") if line.strip()):
         yield from _rows_without_header(text, name, wanted)
     else:
-        lines = enumerate(text.split("\n"), 1)
-        yield from ((f"{name}, line {number}", line.strip()) for number, line in lines if line.strip())
+        lines = enumerate(map(str.strip, text.split("\n")), 1)
+        yield from ((f"{name}, line {at}", line) for at, line in lines if line and not FENCE.fullmatch(line))
+
+
+def _is_total(cells: Iterable[str]) -> bool:
+    """A word such as "Total", and figures. In a list of words, "mean" is a task like any other."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return len(filled) > 1 and bool(SUMMARY.fullmatch(filled[0])) and all(map(_FIGURE.fullmatch, filled[1:]))
 
 
 def _rows_without_header(text: str, name: str, wanted: set[str]) -> Iterator[Record]:

@@ -1,4 +1,4 @@
-"""The members of a zip archive, deflated or in zstd, which `zipfile` reads only from Python 3.14."""
+"""The members of a zip archive, deflated or in zstd, of which `zipfile` reads at best the first frame."""
 
 from __future__ import annotations
 

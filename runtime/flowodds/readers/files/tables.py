@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +15,10 @@ from flowodds.readers.files.blocks import BLOCK
 from flowodds.readers.files.fields import FieldNames
 
 Row = tuple[int, list[str]]
+
+SUMMARY = re.compile(r"(?:grand |sub)?total|sum|mean|average|avg|median|overall", re.IGNORECASE)
+# Around a table that was copied from a chat.
+FENCE = re.compile(r"```\w*")
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 10
@@ -60,7 +65,7 @@ def _header_merit(header: tuple[int, list[str], str], fields: FieldNames) -> tup
 
 
 def split_rows(text: str, name: str, delimiter: str) -> Iterator[Row]:
-    """Every row that is not blank."""
+    """Every row that is not blank, or a Markdown fence."""
     # The limit belongs to the whole process, so it is only ever raised.
     if len(text) > csv.field_size_limit():
         csv.field_size_limit(_MAX_CELL_CHARACTERS)
@@ -76,7 +81,7 @@ def split_rows(text: str, name: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if any(map(str.strip, cells)) and not (len(cells) == 1 and FENCE.fullmatch(cells[0])):
                 yield line, cells
             line = lines.start_row(reader.line_num + 1)
     except csv.Error as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -88,9 +89,8 @@ def _read_samples(log: logs.Log, header: Mapping[str, Any], wanted: str | None) 
             task, fields = _task(row, used, config, log)
             shown = _template(template, row, fields) if shown is None else shown
             # A task has a row for each filter of the replies, and these are no repeats.
-            scores = {
-                f"{metric},{row.get('filter', 'none')}": row.get(metric) for metric in _metrics(row, config)
-            }
+            filter_ = _plain_name(str(row.get("filter", "none")))
+            scores = {f"{metric},{filter_}": row.get(metric) for metric in _metrics(row, config)}
             gradings.update(dict.fromkeys(scores))
             if not log.grading:
                 log.grading = next((name for name in scores if _is_wanted(name, scores[name], wanted)), "")
@@ -123,9 +123,14 @@ def _metrics(row: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
     return [name for name in listed or ("acc", "exact_match") if name in row and name not in losses]
 
 
+def _plain_name(name: str) -> str:
+    """One row that spells its filter another way must not pass for a filter of its own."""
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
+
+
 def _is_wanted(grading: str, value: Any, wanted: str | None) -> bool:
     if wanted:
-        return wanted in (grading, *grading.split(",", 1))
+        return _plain_name(wanted) in map(_plain_name, (grading, *grading.split(",", 1)))
     with suppress(InputError):
         return not _NO_SHARE.search(grading.split(",")[0]) and parse_score(value) is not None
     return False

@@ -20,7 +20,7 @@ from flowodds.readers.files.decoding import open_text, read_text
 from flowodds.readers.files.fields import FieldNames, parse_cost, parse_score
 from flowodds.readers.files.paths import file_stem, file_type
 from flowodds.readers.files.records import RECORD_TYPES, iter_records
-from flowodds.readers.files.tables import Table, find_table
+from flowodds.readers.files.tables import SUMMARY, Table, find_table
 from flowodds.readers.prompting import clean_prompt, plain_spelling, prompt_workflow
 from flowodds.readers.source import Probe, Source
 
@@ -41,7 +41,6 @@ _USUAL_NAMES = {
     "answer": ("answer", "expected", "expected_output", "reference", "target", "label", "gold"),
 }
 _NAMEABLE = ("task", "score", "prompt", "model", "cost", "seconds")
-_SUMMARY = re.compile(r"(?:grand |sub)?total|sum|mean|average|avg|median|overall", re.IGNORECASE)
 _NO_CANDIDATE = re.compile(
     r"(?:\w+[ _-])?(?:id|index|idx|number|no\.?|#|row|epoch|repeat|seed|fold|difficulty|level|weight"
     r"|answer|tokens)|unnamed.*|output|prediction|response|solution"
@@ -82,7 +81,7 @@ class _Layout:
         """Those that hold scores. One bad cell must not hide a candidate: it is refused when it is read."""
         header = dict.fromkeys(name for _, row in rows for name in row)
         known = self.roles(header).values()
-        tasks = [row for _, row in rows if not _SUMMARY.fullmatch(str(row.get(self.roles(header)["task"])))]
+        tasks = [row for _, row in rows if not SUMMARY.fullmatch(str(row.get(self.roles(header)["task"])))]
         return list(self.columns.candidates) or [
             name
             for name in header
@@ -94,7 +93,7 @@ class _Layout:
 
 def _is_about_tasks(column: str) -> bool:
     """A header of many words is a prompt, even if it speaks of cost."""
-    return len(column.split()) <= 3 and bool(_NO_CANDIDATE.fullmatch(column) or _SUMMARY.fullmatch(column))
+    return len(column.split()) <= 3 and bool(_NO_CANDIDATE.fullmatch(column) or SUMMARY.fullmatch(column))
 
 
 def _are_mostly_scores(cells: Sequence[Any]) -> bool:
@@ -190,9 +189,7 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
 def _require_shares(rows: Sequence[Row], task_column: str, columns: Sequence[str]) -> None:
     """On a scale from 1 to 5, refusing only the cells above 1 would keep the worst ones as full marks."""
     rows = [
-        (at, row)
-        for at, row in rows
-        if row.get(task_column) and not _SUMMARY.fullmatch(str(row[task_column]))
+        (at, row) for at, row in rows if row.get(task_column) and not SUMMARY.fullmatch(str(row[task_column]))
     ]
     for name in columns:
         above = [(at, row[name]) for at, row in rows if _ABOVE_ONE.fullmatch(str(row.get(name)).strip())]
@@ -234,7 +231,7 @@ class _RowReader:
             for role, n in self._roles.items()
             if row.get(n) is not None
         }
-        if not cells.get("task") or _SUMMARY.fullmatch(cells["task"]):
+        if not cells.get("task") or SUMMARY.fullmatch(cells["task"]):
             self._log.dropped.add("row", "a total, or no task text", place)
             return
         for column in score_columns:
