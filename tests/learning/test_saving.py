@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cli.commands import RUN, invoke, rows
-from flowodds import Scorer, Task
+from flowodds import Scorer, Task, Workflow
 from flowodds.dataset import Dataset, Outcome
 from flowodds.errors import InputError, ModelError
 from flowodds.readers import save_dataset
@@ -128,10 +128,26 @@ def test_the_command_says_when_it_cannot_check_or_learn(tmp_path):
     assert not (tmp_path / "none").exists()
 
 
-def test_the_command_checks_around_source_that_it_cannot_read(tmp_path):
+def test_the_commands_learn_nothing_from_source_that_it_cannot_read(tmp_path):
     data = write_dataset(tmp_path / "data", TRUTH[:12].tolist())
     records = rows((data / "workflows.jsonl").read_text())
     write_jsonl(data / "workflows.jsonl", [{"id": records[0]["id"], "code": "import crewai"}, *records[1:]])
     result = invoke("adapt", data, "--out", tmp_path / "out", "--from", RELEASED_MODEL)
-    assert result.exit_code == 0
-    assert "leaves out 1 workflow" in result.stderr and "Checked on 11 workflows" in result.stdout
+    assert "11 outcomes of 11 workflows" in result.stdout and "Checked on 11 workflows" in result.stdout
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["outcomes"] == 11
+    known = invoke("score", RUN, "--known", data)
+    assert "round_3" in known.stdout
+    for one in (result, known):
+        assert one.exit_code == 1 and f"({records[0]['id']}): cannot be read: it uses CrewAI" in one.stderr
+        assert "Left out 1 workflow whose source cannot be read, with 1 outcome" in one.stderr
+    write_jsonl(data / "workflows.jsonl", [{"id": row["id"], "code": "import crewai"} for row in records])
+    assert "nothing to learn from" in invoke("adapt", data, "--out", tmp_path / "none").stderr
+    assert not (tmp_path / "none").exists()
+
+
+def test_adapting_warns_of_source_that_it_cannot_read():
+    crew = Workflow.from_code("import crewai", id="crew")
+    with pytest.warns(UserWarning, match=r"1 workflow .* 2 outcomes \(first: workflow 'crew'\)") as caught:
+        adapted = scorer().adapt([(crew, TASKS[0], 1), *OUTCOMES, (crew, TASKS[1], 1)])
+    assert caught[0].filename == __file__
+    assert_same(adapted, scorer().adapt(OUTCOMES))

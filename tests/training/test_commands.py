@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from flowodds import Scorer
+from flowodds import Scorer, Workflow
+from flowodds.checks import UnreadableError
 from flowodds.cli import main
 from flowodds.inference.folder import locate
 from flowodds.readers import save_dataset
@@ -97,6 +98,19 @@ def test_fine_tuning_the_shipped_model_learns_a_contrary_rule_and_says_so(folder
     assert "Odds (fall in log loss): fine-tuning helped" in output
     assert "Ranking (rise in Spearman): fine-tuning helped" in output
     assert good_minus_bad(folder / "tuned") < 0 < good_minus_bad(None)
+
+
+def test_source_that_cannot_be_read_is_named_and_left_out(folder, small):
+    dataset = synthetic.dataset()
+    id, count = dataset.outcomes[0].workflow_id, len(dataset.workflows)
+    dataset.workflows[id] = Workflow.from_code("import crewai", id=id)
+    save_dataset(dataset, folder / "crew")
+    output = run("pretrain", folder / "crew", "--out", folder / "crew.safetensors", *small)
+    assert "it uses CrewAI" in output and f"on {count - 1} workflows, leaving out 1" in output
+    output = run("evaluate", folder / "crew", "--scorer", locate(None))
+    assert f"({id}): cannot be read" in output and "Left out 1 workflow" in output
+    with pytest.raises(UnreadableError):
+        build_examples(dataset, synthetic.featurizer())
 
 
 def test_train_never_writes_over_other_files(folder):

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from flowodds.checks import find_defects
+from flowodds.checks import find_defects, require_readable
 from flowodds.dataset import Dataset, Run
 from flowodds.errors import InputError
 from flowodds.features import Featurizer, WorkflowFeatures, collate
@@ -124,7 +124,7 @@ def benchmark_of(task: Task) -> str | None:
 
 
 def build_examples(dataset: Dataset, featurizer: Featurizer, model: str | None = None) -> Examples:
-    """`model` is the executing LLM of workflows that name none."""
+    """`model` is the executing LLM of workflows that name none. Source that cannot be read is refused."""
     if not dataset.outcomes:
         raise InputError("the data holds no measured outcomes")
     scores: dict[tuple[str | None, str, str | None, bool], dict[str | None, list[float]]] = {}
@@ -160,6 +160,8 @@ def build_examples(dataset: Dataset, featurizer: Featurizer, model: str | None =
 
     workflows = list(dataset.workflows.values())
     traces = [workflow.trace for workflow in workflows]
+    findings = [find_defects(trace) for trace in traces]
+    require_readable(workflows, findings)
     chunks = [
         slice(start, start + _FEATURISED_AT_ONCE) for start in range(0, len(traces), _FEATURISED_AT_ONCE)
     ]
@@ -172,7 +174,7 @@ def build_examples(dataset: Dataset, featurizer: Featurizer, model: str | None =
         featurizer=featurizer,
         workflows=workflows,
         features=features,
-        broken=np.array([any(f.severity == "error" for f in find_defects(trace)) for trace in traces]),
+        broken=np.array([any(f.severity == "error" for f in found) for found in findings]),
         tasks=tasks,
         task_features=featurizer.tasks([task.text for task in tasks]),
         runs=[dataset.runs.get(id or "") or Run(id or "", id or "") for id in run_index],

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from flowodds.checks import check as find_defects
-from flowodds.cli.messages import counted, say
-from flowodds.cli.recorded import column_options, read_recorded
-from flowodds.dataset import Dataset
+from flowodds.cli.messages import counted
+from flowodds.cli.recorded import column_options, read_recorded, readable_part
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
-from flowodds.findings import UNREADABLE
 from flowodds.readers import Columns, load_tasks
 
 if TYPE_CHECKING:
@@ -72,30 +68,19 @@ def adapt(
     dataset, unreadable = read_recorded(
         paths, model=model, benchmark=benchmark, tasks=given_tasks, columns=columns
     )
+    dataset, unknown = readable_part(dataset)
     scorer.adapt(dataset, model=model).save(out)
     workflows = len({outcome.workflow_id for outcome in dataset.outcomes})
     read = f"{counted(len(dataset.outcomes), 'outcome')} of {counted(workflows, 'workflow')}"
     click.echo(terminal_text(f"Adapted to {read}, and wrote {out}"))
     if check:
         found = check_adapting(
-            _predictable(dataset), model, scorer.predict, lambda part: scorer.adapt(part, model=model).predict
+            dataset, model, scorer.predict, lambda part: scorer.adapt(part, model=model).predict
         )
         too_few = f"Whether it helps is unknown: a check needs {LEAST_WORKFLOWS} different workflows."
         click.echo("\n".join(_findings(found)) if found else too_few)
-    if unreadable:
+    if unreadable or unknown:
         raise SystemExit(1)
-
-
-def _predictable(dataset: Dataset) -> Dataset:
-    """Source of an unknown kind may have been measured, but there is no prediction of it to check."""
-    unknown = {
-        id
-        for id in {outcome.workflow_id for outcome in dataset.outcomes}
-        if any(finding.code == UNREADABLE for finding in find_defects(dataset.workflows[id]))
-    }
-    if unknown:
-        say(f"The check leaves out {counted(len(unknown), 'workflow')} whose source cannot be read.")
-    return replace(dataset, outcomes=[row for row in dataset.outcomes if row.workflow_id not in unknown])
 
 
 def _findings(check: Check) -> Iterator[str]:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 import click
 
+from flowodds.checks import check
 from flowodds.cli.messages import ReadingLog, counted, say
 from flowodds.dataset import Dataset
 from flowodds.errors import InputError
+from flowodds.findings import UNREADABLE
 from flowodds.readers.collector import Dropped
 from flowodds.readers.columns import Columns
 from flowodds.readers.files.paths import StrPath
 from flowodds.readers.importing import import_runs, load_with_account
+from flowodds.workflow import Workflow
 
 _COLUMN_OPTIONS = (
     click.option("--task-column", metavar="NAME", help="In a table of results, the column of the task text."),
@@ -86,6 +90,31 @@ def read_strictly(paths: Sequence[StrPath], *, model: str | None = None, columns
     for line in dropped_lines(dropped):
         say(line)
     return dataset
+
+
+def readable_part(dataset: Dataset) -> tuple[Dataset, int]:
+    """What can be learned from, and how many workflows that leaves out. Says which, and why."""
+    unknown = {workflow.id for workflow in unreadable_among(dataset.workflows.values())}
+    kept = [outcome for outcome in dataset.outcomes if outcome.workflow_id not in unknown]
+    if dataset.outcomes and not kept:
+        raise InputError("none of the measured workflows can be read, so there is nothing to learn from")
+    if unknown:
+        lost = counted(len(dataset.outcomes) - len(kept), "outcome")
+        say(f"Left out {counted(len(unknown), 'workflow')} whose source cannot be read, with {lost}")
+    workflows = {id: workflow for id, workflow in dataset.workflows.items() if id not in unknown}
+    return replace(dataset, workflows=workflows, outcomes=kept), len(unknown)
+
+
+def unreadable_among(workflows: Iterable[Workflow]) -> set[Workflow]:
+    """Those whose source is of an unknown kind. Each is refused by name."""
+    log, found = ReadingLog(), set()
+    for workflow in workflows:
+        for finding in () if workflow.code is None else check(workflow):
+            if finding.code == UNREADABLE:
+                found.add(workflow)
+                log.on_refused(InputError(f"{workflow.label}: {finding.message}"))
+    log.close()
+    return found
 
 
 def report_refusals(dropped: Dropped) -> None:

@@ -14,7 +14,7 @@ import click
 from flowodds.batch import Ranking, Ray, formats, save_ranking, score_all
 from flowodds.cli.destinations import require_writable, text_output
 from flowodds.cli.messages import ReadingLog, progress_bar, say
-from flowodds.cli.recorded import column_options, read_recorded
+from flowodds.cli.recorded import column_options, read_recorded, readable_part
 from flowodds.dataset import Dataset
 from flowodds.errors import InputError
 from flowodds.escaping import counted
@@ -120,6 +120,8 @@ def score(
     if known:
         dataset, unreadable = read_recorded(known, model=model, tasks=tasks, columns=columns)
         tasks = tasks or _tasks_of(dataset, known)
+        dataset, unknown = readable_part(dataset)
+        unreadable += unknown
         model = model or _usual_llm(dataset)
         scorer = scorer.adapt(dataset, model=model)
         measured = counted(len({outcome.workflow_id for outcome in dataset.outcomes}), "workflow")

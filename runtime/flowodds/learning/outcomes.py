@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ import numpy as np
 
 from flowodds.dataset import Dataset
 from flowodds.errors import InputError
+from flowodds.escaping import counted
+from flowodds.findings import UNREADABLE, Finding
 from flowodds.learning.arrays import Array
 from flowodds.task import Task
 from flowodds.workflow import Workflow
@@ -32,6 +35,9 @@ class Predicted(Protocol):
 
     @property
     def uncertainty(self) -> Array: ...
+
+    @property
+    def findings(self) -> Sequence[Sequence[Finding]]: ...
 
 
 class Predict(Protocol):
@@ -143,11 +149,15 @@ def _checked(score: Any, index: int) -> float:
 
 
 def predict_pairs(predict: Predict, table: Table) -> tuple[Array, Array]:
-    """Each outcome's predicted odds, and each workflow's uncertainty in logits."""
+    """Each outcome's predicted odds, and each workflow's uncertainty in logits.
+
+    Source that cannot be read has no prediction to correct. It gets odds of 0, from which nothing is learned.
+    """
     workflow, task = np.array(table.workflow), np.array(table.task)
     texts = [text for text, _ in table.tasks]
     rows_of = np.split(np.argsort(workflow, kind="stable"), np.cumsum(np.bincount(workflow))[:-1])
     odds, doubt = np.zeros(len(workflow)), np.zeros(len(rows_of))
+    unknown: list[int] = []
     for block in _blocks(table.models, [set(task[rows].tolist()) for rows in rows_of]):
         rows = np.concatenate([rows_of[index] for index in block])
         columns, column = np.unique(task[rows], return_inverse=True)
@@ -158,6 +168,15 @@ def predict_pairs(predict: Predict, table: Table) -> tuple[Array, Array]:
         )
         place = np.repeat(np.arange(len(block)), [len(rows_of[index]) for index in block])
         odds[rows], doubt[block] = predicted.odds[place, column], logit_doubt(predicted)
+        found = zip(block, predicted.findings, strict=True)
+        unknown += [index for index, findings in found if any(one.code == UNREADABLE for one in findings)]
+    if unknown:
+        odds[left_out := np.isin(workflow, unknown)] = 0
+        warnings.warn(
+            f"left out {counted(len(unknown), 'workflow')} whose source cannot be read, with "
+            f"{counted(int(left_out.sum()), 'outcome')} (first: {table.workflows[min(unknown)].label})",
+            stacklevel=4,
+        )
     return odds, doubt
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowodds.cli.recorded import read_recorded, read_strictly
+from flowodds.cli.recorded import read_recorded, read_strictly, readable_part
 from flowodds.dataset import Dataset
 from flowodds.features import Featurizer
 from flowodds.readers import Columns
@@ -38,8 +38,8 @@ class Job:
         return build_featurizer(self.recipe(), self.cache or default_cache())
 
     def dataset(self) -> Dataset:
-        return (
+        return readable_part(
             read_strictly(self.paths, columns=self.columns)
             if len(self.paths) == 1
             else read_recorded(self.paths, columns=self.columns)[0]
-        )
+        )[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from flowodds.cli.recorded import unreadable_among
 from flowodds.digest import digest
 from flowodds.errors import InputError
 from flowodds.escaping import terminal_text
@@ -61,12 +62,16 @@ def pretrain_encoder(job: Job, out: Path) -> None:
         raise InputError(f"{out} exists; choose a new file")
     recipe = job.recipe().pretraining()
     workflows = [workflow for path in job.paths for workflow in load(path)]
+    unknown = unreadable_among(workflows)
+    if not (workflows := [workflow for workflow in workflows if workflow not in unknown]):
+        raise InputError("none of the workflows can be read, so there is nothing to learn from")
     features = job.featurizer().workflows(workflows, [workflow.trace for workflow in workflows], job.model)
     folder = _checkpoint_folder(out)
     checkpoints = Checkpoints(folder, digest(repr(recipe), *(workflow.key for workflow in workflows)))
     save_encoder(pretrain(features, recipe, choose_device(job.device), checkpoints), out)
     shutil.rmtree(folder, ignore_errors=True)
-    click.echo(f"Wrote {terminal_text(out)}, pretrained on {len(workflows):,} workflows.")
+    left_out = f", leaving out {len(unknown):,} whose source cannot be read" if unknown else ""
+    click.echo(f"Wrote {terminal_text(out)}, pretrained on {len(workflows):,} workflows{left_out}.")
 
 
 def export(folder: Path, out: Path) -> None:
