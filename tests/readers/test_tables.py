@@ -122,3 +122,43 @@ def test_tables_in_a_folder_are_one_run_and_never_hide_workflows(tmp_path):
     assert (len(dataset.runs), len(dataset.workflows), len(dataset.outcomes)) == (1, 4, 6)
     write(tmp_path / "graphs.jsonl", (EXAMPLES / "graphs.jsonl").read_text())
     assert load(tmp_path) == load(EXAMPLES / "graphs.jsonl")
+
+
+def imported(tmp_path, text):
+    return import_runs([write(tmp_path / "r.csv", text)])
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "is_named"),
+    [
+        ("method", ["cot", "cot", "direct", "direct"], True),
+        ("trial", ["a", "a", "b", "b"], False),
+        ("topic", ["sums", "maps", "sums", "maps"], False),
+        ("notes", ["slow", "odd", "fine", "terse"], False),
+    ],
+)
+def test_a_column_that_sets_repeats_apart_is_named(tmp_path, column, cells, is_named):
+    lines = "".join(f"Q{at % 2}?,gpt-4o,1,{cell}\n" for at, cell in enumerate(cells))
+    _, dropped = imported(tmp_path, f"question,model,score,{column}\n{lines}")
+    places = [place.rpartition(", ")[2] for place in dropped.first_places.values()]
+    assert places == [f"column {column!r}"] * is_named
+
+
+def test_a_sheet_with_headers_of_its_own(tmp_path):
+    text = "Prompt Version,Model,Question,Pass/Fail,Cost ($),Latency (ms)\n"
+    dataset, _ = imported(
+        tmp_path, text + "v1,gpt-4o,Why?,\u2714\ufe0f,0.5,250\nv2,gpt-4o,Why?,\u2718,0.25,500\n"
+    )
+    found = [(o.workflow_id, o.score, o.cost, o.extra["seconds"]) for o in dataset.outcomes]
+    assert found == [("v1@gpt-4o", 1, 0.5, "0.25"), ("v2@gpt-4o", 0, 0.25, "0.5")]
+
+
+def test_an_llms_replies_are_no_candidate(tmp_path):
+    dataset, _ = imported(tmp_path, "question,gpt-4o,gpt-4o output,llama3,llama3_answer\n1 - 1?,1,0,0,1\n")
+    assert list(dataset.workflows) == ["gpt-4o", "llama3"]
+
+
+def test_merged_cells_make_no_candidate(tmp_path):
+    dataset, dropped = imported(tmp_path, "prompt,model,question,score\nGo.,gpt-4o,Why?,1\n,,Who?,0\n")
+    assert len(dataset.workflows) == 1
+    assert "line 3: the row names no LLM or prompt; if cells were merged" in str(dropped.errors[0])

@@ -14,13 +14,12 @@ from flowodds.errors import InputError
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _GROUPING = re.compile(r"^\s+|\s+(?=\d{3}(?!\d)|[%$€£]|$)|(?<=\d)'(?=\d{3})")
 _TRUTH = {
-    **dict.fromkeys(
-        ("true", "yes", "y", "pass", "passed", "correct", "wahr", "vrai", "verdadero", "✓", "✅"), 1.0
-    ),
+    **dict.fromkeys(("true", "yes", "y", "pass", "passed", "correct", "wahr", "vrai", "verdadero"), 1.0),
     **dict.fromkeys(
         ("false", "no", "n", "fail", "failed", "incorrect", "wrong", "falsch", "faux", "falso"), 0.0
     ),
-    **dict.fromkeys("✗❌", 0.0),
+    **dict.fromkeys("✓✔✅", 1.0),
+    **dict.fromkeys("✗✘✖❌", 0.0),
 }
 _MISSING = frozenset({"", "-", "n/a", "na", "nan", "none", "null", "#n/a"})
 _COMMA_COULD_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -94,8 +93,8 @@ def parse_cost(value: Any, *, decimal_comma: bool = False, what: str = "cost") -
 
 
 def _plain(value: Any) -> str:
-    """Without full-width digits, or the spaces and apostrophes that group thousands."""
-    return _GROUPING.sub("", unicodedata.normalize("NFKC", str(value))).casefold()
+    """Without full-width digits, the spaces and apostrophes that group thousands, or an emoji's selector."""
+    return _GROUPING.sub("", unicodedata.normalize("NFKC", str(value))).casefold().rstrip("\ufe0f")
 
 
 def _parse_number(text: str, what: str, value: Any) -> float | None:

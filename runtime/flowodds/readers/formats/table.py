@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -30,16 +31,21 @@ Row = tuple[str, Mapping[str, Any]]
 _USUAL_NAMES = {
     "task": ("question", "task", "problem", "input", "inputs", "query", "text"),
     "score": ("score", "correct", "is_correct", "passed", "pass", "success", "accuracy", "grade", "reward"),
-    "prompt": ("prompt", "system_prompt", "prompt_template", "template", "instruction"),
+    "prompt": ("prompt", "system_prompt", "system_message", "prompt_template", "template", "instruction"),
     "model": ("model", "llm", "model_name", "provider"),
-    "name": ("candidate", "variant", "prompt_name", "prompt_id", "workflow"),
-    "cost": ("cost", "cost_usd", "usd"),
-    "seconds": ("seconds", "latency", "latency_s", "duration", "latency_ms"),
+    "name": ("candidate", "variant", "prompt_name", "prompt_id", "prompt_version", "workflow"),
+    "cost": ("cost", "cost_usd", "usd", "cost ($)", "cost (usd)"),
+    "seconds": ("seconds", "latency", "latency_s", "duration", "latency_ms", "latency (s)", "latency (ms)"),
     "error": ("error", "exception"),
     "reply": ("response", "output", "prediction", "completion"),
     "temperature": ("temperature",),
     "answer": ("answer", "expected", "expected_output", "reference", "target", "label", "gold"),
 }
+_OF_A_CANDIDATE = ("prompt", "model", "name")
+_MAY_NAME_CANDIDATES = (
+    "it sets apart rows that are read as repeats; "
+    "if it names candidates, call it 'candidate' or give it to --prompt-column or --model-column"
+)
 _NAMEABLE = ("task", "score", "prompt", "model", "cost", "seconds")
 _NO_CANDIDATE = re.compile(
     r"(?:\w+[ _-])?(?:id|index|idx|number|no\.?|#|row|epoch|repeat|seed|fold|difficulty|level|weight"
@@ -47,6 +53,8 @@ _NO_CANDIDATE = re.compile(
     r"|(?:.*[ _(-])?(?:cost|price|usd|latency|seconds|duration)(?:[ _)-].*)?",
     re.IGNORECASE,
 )
+_REPLY_COLUMN = re.compile(r".*[ _](?:output|response|prediction|answer)", re.IGNORECASE)
+_REPEAT_COLUMN = re.compile(r"run|trial|attempt|sample|date|time(?:stamp)?", re.IGNORECASE)
 _LLM_NAME = re.compile(
     r"(?<![a-z])(?:(?:chat)?gpt|claude|opus|sonnet|haiku|gemini|gemma|\w*llama|qwen|qwq|\w+stral|mixtral|deepseek"
     r"|grok|phi|kimi|glm|minimax|nova|olmo|falcon|granite|command-|o[134](?!\d))(?![a-z])|\d[bm](?![a-z])",
@@ -56,6 +64,7 @@ _ERROR_CELL = re.compile(r"\s*(?:#\w[\w/]*[!?]|\w*error\b|err\s*$|time-?out\b|ti
 _ABOVE_ONE = re.compile(r"(?:[2-9]|[1-9]\d+)(?:[.,]\d*)?")
 _NO_ERROR = ("", "0", "false", "no", "none", "null", "nan", "-", "n/a")
 _ROWS_THAT_TELL = 200
+_MOST_VARIANTS = 200
 _TEXT_TYPES = (".csv", ".tsv", ".txt")
 
 
@@ -93,7 +102,9 @@ class _Layout:
 
 def _is_about_tasks(column: str) -> bool:
     """A header of many words is a prompt, even if it speaks of cost."""
-    return len(column.split()) <= 3 and bool(_NO_CANDIDATE.fullmatch(column) or SUMMARY.fullmatch(column))
+    is_reply = _names_an_llm(column) and _REPLY_COLUMN.fullmatch(column)
+    is_known = is_reply or _NO_CANDIDATE.fullmatch(column) or SUMMARY.fullmatch(column)
+    return len(column.split()) <= 3 and bool(is_known)
 
 
 def _are_mostly_scores(cells: Sequence[Any]) -> bool:
@@ -142,7 +153,7 @@ def _claims_file(probe: Probe) -> bool:
         return False
     if "score" in roles:
         return roles["score"] in first and (
-            probe.columns != USUAL or bool({"prompt", "model", "name"} & set(roles))
+            probe.columns != USUAL or not roles.keys().isdisjoint(_OF_A_CANDIDATE)
         )
     # A task file may have columns of zeros and ones too, so one that lies in a folder must say more.
     candidates = layout.candidate_columns([("", first)])
@@ -176,14 +187,49 @@ def _read(source: Source, dropped: Dropped) -> Iterator[logs.Log]:
                 f"{path}: no column holds scores from 0 to 1 {found}; "
                 "name it with --score-column, or one for each candidate with --candidate-column"
             )
+        if len(scores) == 1 and _is_a_metric(scores[0], roles, source.columns):
+            roles["score"] = scores[0]
         _require_shares(first_rows, roles.get("task", ""), scores)
-        for name in () if "score" in roles or source.columns.candidates else header:
-            if name not in (*scores, *roles.values()) and not _is_about_tasks(name):
-                dropped.add("column", "holds no scores from 0 to 1", f"{path}, column {name[:30]!r}")
+        unused = [n for n in header if n not in (*scores, *roles.values()) and not _is_about_tasks(n)]
+        for name in () if "score" in roles or source.columns.candidates else unused:
+            dropped.add("column", "holds no scores from 0 to 1", f"{path}, column {name[:30]!r}")
         reader = _RowReader(log, roles, source.columns, decimal_comma)
+        variants = _Variants(unused if "score" in roles else ())
         for place, row in chain(first_rows, rows):
             reader.add(place, row, scores)
+            variants.add(row, len(log.samples))
+        for name in variants.telling_apart(log.samples):
+            dropped.add("column", _MAY_NAME_CANDIDATES, f"{path}, column {name[:30]!r}")
     yield log
+
+
+def _is_a_metric(column: str, roles: Mapping[str, str], columns: Columns) -> bool:
+    """Where other columns name the candidates, a lone column of scores, such as "F1", is not one more."""
+    is_candidate = columns.candidates or columns.headers or _names_an_llm(column)
+    return not is_candidate and len(column.split()) <= 3 and not roles.keys().isdisjoint(_OF_A_CANDIDATE)
+
+
+class _Variants:
+    """Watches the unused columns of a long table for one, such as "method", that names its candidates."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self._cells: dict[str, list[int]] = {n: [] for n in columns if not _REPEAT_COLUMN.fullmatch(n)}
+        self._values: dict[str, dict[str, int]] = {name: {} for name in self._cells}
+
+    def add(self, row: Mapping[str, Any], samples: int) -> None:
+        for name, cells in list(self._cells.items()):
+            values = self._values[name]
+            cells += [values.setdefault(str(row.get(name)), len(values))] * (samples - len(cells))
+            if len(values) > _MOST_VARIANTS:
+                del self._cells[name], self._values[name]
+
+    def telling_apart(self, samples: Sequence[logs.Sample]) -> Iterator[str]:
+        """Those whose values recur, unlike notes, and differ between rows of one candidate and task."""
+        pairs = [(sample.candidate, sample.task.id) for sample in samples] if self._cells else []
+        for name, cells in self._cells.items():
+            recurs = min(Counter(cells).values(), default=0) > 1
+            if recurs and 2 * len(set(zip(pairs, cells, strict=True))) > 3 * len(set(pairs)):
+                yield name
 
 
 def _require_shares(rows: Sequence[Row], task_column: str, columns: Sequence[str]) -> None:
@@ -224,6 +270,7 @@ class _RowReader:
             columns.headers,
             decimal_comma,
         )
+        self._names_llms = False
 
     def add(self, place: str, row: Mapping[str, Any], score_columns: Sequence[str]) -> None:
         cells = {
@@ -243,7 +290,10 @@ class _RowReader:
                 self._log.samples.append(self._measured(sample, cells) if is_long else sample)
 
     def _candidate(self, cells: Mapping[str, str], header: str | None) -> tuple[str, ...]:
-        prompt, model, name = (cells.get(role, "") for role in ("prompt", "model", "name"))
+        prompt, model, name = (cells.get(role, "") for role in _OF_A_CANDIDATE)
+        if self._names_llms and not (prompt or model or name):
+            raise InputError("the row names no LLM or prompt; if cells were merged, fill them in")
+        self._names_llms |= bool(model)
         if header is not None:
             is_llm = self._headers == "models" or (not self._headers and not model and _names_an_llm(header))
             prompt, model = (prompt, header) if is_llm else (f"{header}\n\n{prompt}", model)
