@@ -4,9 +4,9 @@
     python benchmarks/live/tickets.py record --base-url http://127.0.0.1:8000/v1    # live: 1,600 calls
     python benchmarks/live/tickets.py replay                                        # from that record
 
-`record` sends what `flowodds race --llm MODEL --temperature 0 --reply-tokens 6` sends, through the same
-evaluator. The prompts and tickets were fixed before any was scored; the tickets are model-written and
-model-labelled.
+`record` sends what `flowodds race --llm MODEL --temperature 0 --reply-tokens 6 --grader f1` sends, through
+the same evaluator. The prompts, tickets and grader were fixed before any was scored; the tickets are
+model-written and model-labelled.
 """
 
 import csv
@@ -43,7 +43,7 @@ def main():
 def record(base_url, out):
     arguments = ["-", "--tasks", "-", "--llm", MODEL, "--base-url", base_url, "--workers", "1"]
     options = race_command.make_context(
-        "race", [*arguments, "--temperature", "0", "--reply-tokens", "6"]
+        "race", [*arguments, "--temperature", "0", "--reply-tokens", "6", "--grader", "f1"]
     ).params
     evaluator = llm_evaluator(PROMPTS, TASKS, options)
     evaluator.open(out)

@@ -13,7 +13,7 @@ from flowodds_search.llm.caller import LLM, Caller
 from flowodds_search.sandbox import Sandbox
 
 # Raise this when any answer or reference is read differently, so that journals grade their replies again.
-_READING = "2"
+_READING = "3"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from flowodds_search.sandbox import Sandbox
 # From a reference's text and the options by label to the right option's place.
 Reading = Callable[[str, dict[str, str]], int | None]
 
-_WITHOUT_OPTIONS = 10
+WITHOUT_OPTIONS = 10
 _LETTER = re.compile(
     r"(?i:option |choice )?[(\[]?([A-Za-z]|[A-Z]{2})[)\].:]{0,2}(?:(?<=[)\].:])\s+(.+))?", re.DOTALL
 )
@@ -27,7 +27,7 @@ _OPTION_IN_TEXT = re.compile(r"(?:^|\s)\(?([A-Z])[).:]\s+(.+?)(?=\s+\(?[A-Z][).:
 
 def _as_letter(text: str, options: dict[str, str]) -> int | None:
     match, texts = _LETTER.fullmatch(text), list(options.values())
-    letters = [statement.option_letter(place) for place in range(len(texts) or _WITHOUT_OPTIONS)]
+    letters = [statement.option_letter(place) for place in range(len(texts) or WITHOUT_OPTIONS)]
     if not match or match[1].upper() not in letters:
         return None
     place = letters.index(match[1].upper())
@@ -51,7 +51,7 @@ def _as_index(text: str, options: dict[str, str], first: int = 0) -> int | None:
     return int(whole[1]) - first if whole and 0 <= int(whole[1]) - first < len(options) else None
 
 
-_READINGS: dict[str, Reading] = {
+READINGS: dict[str, Reading] = {
     "letter": _as_letter,
     "label": _as_label,
     "text": _as_text,
@@ -60,7 +60,7 @@ _READINGS: dict[str, Reading] = {
 }
 
 
-def _options(task: Task) -> dict[str, str]:
+def options_of(task: Task) -> dict[str, str]:
     """From the task's fields, or else from a lettered list in its text."""
     if listed := statement.options(task.data):
         return listed
@@ -69,7 +69,7 @@ def _options(task: Task) -> dict[str, str]:
     return dict(sorted(inline.items())) if is_list else {}
 
 
-def _likely_readings(task: Task) -> list[str]:
+def likely_readings(task: Task) -> list[str]:
     field = statement.folded(reference_field(task))
     if field == "label" or field.endswith(("index", "idx")):
         return ["letter", "index", "label", "text"]
@@ -78,27 +78,27 @@ def _likely_readings(task: Task) -> list[str]:
 
 
 def _read(task: Task, readings: Sequence[str]) -> int | None:
-    answers, options = accepted_answers(task), _options(task)
-    places = (_READINGS[name](answers[0], options) for name in readings if len(answers) == 1)
+    answers, options = accepted_answers(task), options_of(task)
+    places = (READINGS[name](answers[0], options) for name in readings if len(answers) == 1)
     return next((place for place in places if place is not None), None)
 
 
 def shared_reading(tasks: Sequence[Task]) -> list[str]:
     """The one that makes sense of every reference, if any does: a 2 may be an index, or an option's text."""
-    for name in [*_likely_readings(tasks[0]), "position"] if tasks else []:
+    for name in [*likely_readings(tasks[0]), "position"] if tasks else []:
         if all(_read(task, [name]) is not None for task in tasks):
             return [name]
     return []
 
 
 def right_place(task: Task, shared: Sequence[str]) -> int | None:
-    return _read(task, [*shared, *_likely_readings(task)])
+    return _read(task, [*shared, *likely_readings(task)])
 
 
 def _score(answer: str, task: Task, sandbox: Sandbox, shared: Sequence[str] = ()) -> float:
-    options = list(_options(task).values())
+    options = list(options_of(task).values())
     place, right = (
-        picked(without_thinking(answer), options, len(options) or _WITHOUT_OPTIONS),
+        picked(without_thinking(answer), options, len(options) or WITHOUT_OPTIONS),
         right_place(task, shared),
     )
     if place is None or right is None:
@@ -109,7 +109,7 @@ def _score(answer: str, task: Task, sandbox: Sandbox, shared: Sequence[str] = ()
 def _problem(task: Task, shared: Sequence[str] = ()) -> str | None:
     if (lacking := lacks_reference(task)) or right_place(task, shared) is not None:
         return lacking
-    if count := len(_options(task)):
+    if count := len(options_of(task)):
         return f"its answer is not the letter, the text or the index (from 0) of one of its {count} options"
     return "its answer is not a letter from A to J, and it has no options"
 
@@ -122,7 +122,7 @@ def _suits(tasks: Sequence[Task]) -> bool:
         readable = sum(right_place(task, ["position"]) is not None for task in tasks)
         return readable > len(tasks) / 2 and all(len(accepted_answers(task)) <= 1 for task in tasks)
     return all(
-        _read(task, _likely_readings(task) if statement.options(task.data) else ["letter"]) is not None
+        _read(task, likely_readings(task) if statement.options(task.data) else ["letter"]) is not None
         for task in tasks
     )
 

@@ -17,7 +17,7 @@ from flowodds_search.llm.thinking import without_thinking
 from flowodds_search.sandbox import Sandbox
 
 _ARTICLES = ("a", "an", "the")
-_TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _OPENING_TRUTH = re.compile(
     r"\W*(yes|no|true|false)\s*(?:[^\w\s](?!\s?\d)|\n|$|(?<= )(?:it|the|there|they|s?he|you|because)\b)",
     re.IGNORECASE,
@@ -66,11 +66,11 @@ def truth_in(reply: str) -> bool | None:
     """The yes or no with which a reply's answer opens, or else ends."""
     text = plain(stated_answer(reply) or reply)
     if opening := _OPENING_TRUTH.match(text):
-        return _TRUTH[opening[1].lower()]
+        return TRUTH[opening[1].lower()]
     closing = _CLOSING_TRUTH.search(text[-100:])
     if closing is None or closing[1] in ("or ", "/"):
         return None
-    return _TRUTH[closing[2].lower()] != bool(closing[1])
+    return TRUTH[closing[2].lower()] != bool(closing[1])
 
 
 def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
@@ -83,7 +83,7 @@ def _score(answer: str, task: Task, sandbox: Sandbox) -> float:
 
 
 def _against(given: str, expected: str) -> float:
-    truth = _TRUTH.get(expected.strip(" .").lower())
+    truth = TRUTH.get(expected.strip(" .").lower())
     if truth is not None and (said := truth_in(given)) is not None:
         return float(said == truth)
     return token_f1(given, expected)

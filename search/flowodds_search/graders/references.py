@@ -23,6 +23,8 @@ REFERENCE_FIELDS = (
 _RANKS = {folded(name): rank for rank, name in enumerate(REFERENCE_FIELDS)}
 REFERENCE_NAME = re.compile("|".join(_RANKS))
 ALIASES_NAME = re.compile(r"(?:answer|normalized)?aliases|alternativeanswers|acceptedanswers")
+# These as often describe a task as answer it, so they are never taken for its reference.
+_CLASS_NAME = re.compile(r"labels|labeltext|category|class|classification|intent|sentiment|topic|team|tag")
 _ANSWER_PART = re.compile(rf"(?:normalized)?value|text|answers?|spans|number|{ALIASES_NAME.pattern}")
 
 
@@ -52,9 +54,11 @@ def final_answers(task: Task) -> list[str]:
 def lacks_reference(task: Task) -> str | None:
     if accepted_answers(task):
         return None
+    classes = matching(_CLASS_NAME, task.data)
+    hint = f" (if {next(iter(classes))!r} holds the right answers, rename it to label)" if classes else ""
     return (
         "it has none of the fields answer, answers, ref_text, target, label, output or solution, or they "
-        "are empty; tasks without a reference need a rubric or a grader of your own"
+        f"are empty{hint}; tasks without a reference need a rubric or a grader of your own"
     )
 
 

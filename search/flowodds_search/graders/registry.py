@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from flowodds import Task
 from flowodds.errors import InputError
-from flowodds_search.graders import choice, code, f1, mathematics, number
+from flowodds.storage.journal import is_journal
+from flowodds.storage.log import read_log
+from flowodds.storage.versions import JOURNAL
+from flowodds_search.graders import choice, code, f1, label, mathematics, multichoice, number
 from flowodds_search.graders.base import Grader
 from flowodds_search.graders.custom import function_grader
 
@@ -15,9 +19,11 @@ GRADERS = {
     grader.name: grader
     for grader in (
         code.GRADER,
+        multichoice.GRADER,
         choice.GRADER,
         number.GRADER,
         mathematics.GRADER,
+        label.GRADER,
         f1.GRADER,
     )
 }
@@ -29,10 +35,19 @@ def detect_grader(tasks: Sequence[Task]) -> Grader:
     return grader.fit(tasks) if grader.fit else grader
 
 
-def as_grader(grader: Grader | Callable[[str, Task], float] | str | None, tasks: Sequence[Task]) -> Grader:
-    """Accept a grader, its name, a function of (answer, task), or None to detect one; fit it to `tasks`."""
+def as_grader(
+    grader: Grader | Callable[[str, Task], float] | str | None,
+    tasks: Sequence[Task],
+    journal: Path | None = None,
+) -> Grader:
+    """Accept a grader, its name, a function of (answer, task), or None to detect one; fit it to `tasks`.
+
+    A search in `journal` that began with F1 keeps it, where labels would be detected today.
+    """
     if grader is None:
         grader = detect_grader(tasks)
+        if grader.name in (label.GRADER.name, multichoice.GRADER.name) and _grader_in(journal) == "f1":
+            grader = f1.GRADER
     elif isinstance(grader, str):
         if grader not in GRADERS:
             raise InputError(
@@ -45,3 +60,11 @@ def as_grader(grader: Grader | Callable[[str, Task], float] | str | None, tasks:
         grader = grader.fit(tasks)
     grader.require(tasks)
     return grader
+
+
+def _grader_in(journal: Path | None) -> str | None:
+    records = read_log(journal, JOURNAL) if journal and is_journal(journal) else []
+    if not any(record.get("type") == "result" for record in records):
+        return None
+    searches = [record["identity"] for record in records if record.get("type") == "search"]
+    return searches[-1].get("grader") if searches else None
