@@ -9,7 +9,7 @@ from flowodds.dataset import Dataset, Run
 from flowodds.dataset import Outcome as Row
 from flowodds.errors import InputError
 from flowodds.racing import Comparison, OutageError
-from flowodds.racing.betting import Wager
+from flowodds.racing.betting import BETS, FIRST_PASS_EDGE, Wager
 from flowodds.racing.known import match_known
 from flowodds.readers.prompting import prompt_workflow
 from flowodds.storage.journal import Journal
@@ -45,12 +45,47 @@ def test_a_wager_on_a_true_null_is_rarely_won(size, misleading):
     means = np.linspace(-0.5, 0.5, size)
     for _ in range(100):
         wager, order = Wager(0, 0.1, -means * misleading), rng.permutation(size)
-        for task in np.resize(order, 60):
+        for task in [*order, *rng.integers(size, size=60 - size)]:
             wager.add(task, 1.0 if rng.random() < (1 + means[task]) / 2 else -1.0)
             if wager.is_won:
                 won += 1
                 break
     assert won <= 10
+
+
+def test_the_target_allows_for_the_first_pass():
+    """The integral in the proof, with u = 1 - w^2."""
+    w, z = (np.arange(500) + 0.5) / 500, np.geomspace(1e-5, 60, 2000)[:, None]
+    u = 1 - w**2
+    y, m = -BETS.max() * u, (1 - u) * z / u
+    drift = np.exp(-z * (y - np.log1p(y)) * (1 + y) / y**2) * (np.sqrt(m / u + m**2) - m) / 2
+    assert 1.7 < 1 + np.mean(np.minimum(drift.max(axis=0), 1 / np.e) * 2 / w) < FIRST_PASS_EDGE
+
+    wager, stakes = Wager(0, 0.05, np.zeros(100)), np.ones(len(BETS))
+    for task in range(100):
+        wager.add(task, 0.1)
+        stakes *= 1 + 0.1 * BETS[:, 0]
+        assert wager.is_won == (stakes.mean() >= 20 * FIRST_PASS_EDGE)
+
+
+def test_after_one_pass_tasks_are_drawn_with_replacement_and_still_count_alike():
+    calls = []
+    evaluate = counted(lambda side, task: float(task == (side == "new")), calls)
+    gate = compare("new", "old", range(4), evaluate, budget=400, margin=0)
+    order = [task for side, task in calls if side == "new"]
+    assert sorted(order[:4]) == [0, 1, 2, 3]
+    assert 0.15 < np.mean(np.diff(order) == 0) < 0.35
+    assert (gate.difference, gate.candidate.mean) == (0, 0.25)
+
+
+def test_a_recorded_outage_counts_against_a_pass():
+    def gate(known):
+        return compare("new", "old", TASKS, lambda *_: 0.5, budget=200, margin=0.1, known=known)
+
+    retries = [("old", task, 0.5) for task in TASKS]
+    assert gate(retries).verdict == "pass"
+    after_outages = gate([("old", task, None) for task in TASKS[::4]] + retries)
+    assert (after_outages.verdict, after_outages.reused) == ("undecided", 200)
 
 
 def test_fixed_outcomes_are_settled_by_one_pass():

@@ -1,8 +1,18 @@
 """Bounds on the mean of paired differences that may be read after every pair.
 
 The test is a bet on each difference (Waudby-Smith and Ramdas, arXiv 2010.09686). If the mean is no higher
-than claimed the bets are at best fair, and the chance that they ever multiply the stake by `1 / risk` is at
-most `risk`. No bet depends on earlier outcomes, so none can exploit that tasks are drawn without replacement.
+than claimed, a bet on a task drawn with replacement is at best fair. The chance that such bets ever multiply
+the stake by `1 / risk` is then at most `risk`.
+
+The first pass draws without replacement, so after a run of bad tasks the next bet is better than fair.
+`FIRST_PASS_EDGE` bounds what that is worth, whenever one stops, and the target is raised by as much. Proof:
+let a bet multiply the stake by 1 + x on average on a task, with x >= -0.9 and, at worst, sum(x) = 0. Give
+each task a uniform time in [0, 1]. At time u, let W be the product of 1 + x so far, and s the sum of the x to
+come. The stake drifts by W s / (1 - u), so the edge is at most 1 + the integral of E[W max(s, 0)] / (1 - u).
+That expectation is at most 1 / e, since W <= exp(-s). Also, with z = sum((u x)^2 / (1 + u x)), E[W] is
+prod(1 + u x) <= exp(-k z), where k = (y - log(1 + y)) (1 + y) / y^2 at y = -0.9 u. Weighted by W the tasks
+stay independent, and s has a mean of -m = -(1 - u) z / u and a variance of at most m / u. So the expectation
+is at most exp(-k z) (sqrt(m / u + m^2) - m) / 2. With the worst z for each u, the integral is 0.74.
 """
 
 from __future__ import annotations
@@ -13,6 +23,7 @@ import numpy as np
 
 # The stake is split between these shares. Bold ones pay on a wide or steady lead, timid ones on a slim one.
 BETS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None]
+FIRST_PASS_EDGE = 1.75
 # A lead that only rounding makes is none.
 _ROUNDING = 1e-9
 _HALVINGS = 30
@@ -25,6 +36,8 @@ def log_gains(gaps: np.ndarray, null: np.ndarray | float, reach: float = 1.0) ->
 
 class Wager:
     """The evidence that the mean gap is above `threshold`.
+
+    It is given one pass over the tasks in a random order, and then tasks drawn with replacement.
 
     Args:
         offsets: for each task, the gap predicted there less the mean of those. Half of the stake goes on
@@ -39,7 +52,7 @@ class Wager:
         self._reach = 1 + self._offsets.max(axis=1)
         self._wealth = np.zeros((len(self._offsets), len(BETS)))
         self._totals = np.zeros(len(self._offsets))
-        self._target = math.log(self._wealth.size / risk)
+        self._target = math.log(self._wealth.size / risk * (1 if fixed else FIRST_PASS_EDGE))
         self._values: list[np.ndarray] = []
 
     @property

@@ -21,7 +21,7 @@ from flowodds.racing.outages import FIRST_PAUSE, STRIKES_TO_SET_ASIDE, STRIKES_T
 from flowodds.racing.pairs import BASELINE, CANDIDATE, SIDES, Pairs
 from flowodds.racing.predictor import Predictor, require_predictor
 from flowodds.racing.prior import Prior, check_prior, predict_prior
-from flowodds.racing.reading import Reading
+from flowodds.racing.reading import Reading, read
 from flowodds.racing.records import Gate, OutageError, Trial
 from flowodds.storage.identity import identify
 from flowodds.storage.journal import Journal
@@ -61,8 +61,7 @@ class Comparison(Race):
             raise InputError("a comparison needs at least one task")
         recorded = match_baseline(known, candidate, baseline, tasks, model)
         offsets = _offsets(require_predictor(scorer), both, tasks, model)
-        order = np.random.default_rng(seed).permutation(len(tasks))
-        self._pairs = Pairs(order, offsets, self._margin, 1 - confidence, fixed)
+        self._pairs = Pairs(seed, offsets, self._margin, 1 - confidence, fixed)
         self._unpaid: set[tuple[int, int, int]] = set()
         if name is None and journal is not None:
             name = (
@@ -79,7 +78,7 @@ class Comparison(Race):
             timeout=timeout,
             backoff=backoff,
         )
-        earlier = [(task, Reading(*outcome)) for task, outcome in recorded]
+        earlier = [(task, read(outcome)) for task, outcome in recorded]
         journaled = self._memory.borrow(BASELINE) if self._memory else []
         # The same outcomes may come both ways, and must not count twice.
         covered = {task for task, _ in journaled}
@@ -141,7 +140,7 @@ class Comparison(Race):
             return self._stop("outage")
         # After an outage something untried goes first, to learn where the fault lies.
         for may_retry in (False, True) if outages.streak.pairs else (True,):
-            # Otherwise it stays within one pass, so that a slow outcome does not use up the budget.
+            # Otherwise it stays within a pass's length, so that a slow outcome does not use up the budget.
             end = pairs.weighed + len(self.tasks) if may_retry else self._horizon()
             for slot in range(pairs.weighed, int(min(pairs.slots, end))):
                 task, repeat = pairs.place(slot)
@@ -168,6 +167,10 @@ class Comparison(Race):
     def _settle(
         self, candidate: int, task: int, reading: Reading, paid: float | None, started: int | None = None
     ) -> None:
+        if paid is None and reading.score is None:
+            # An earlier run's outage still counts against a pass, but says nothing of the service now.
+            self._pairs.note(candidate, task, reading)
+            return
         super()._settle(candidate, task, reading, paid, started)
         if paid is None:
             self._unpaid.add((candidate, task, self._pairs.count(candidate, task)))
@@ -213,7 +216,7 @@ def compare(
     Args:
         scorer: its predictions may shorten the comparison. They cannot make a wrong verdict likelier.
         known: recorded outcomes, as (workflow, task, score) triples or a Dataset. The baseline's are used,
-            each once, in place of evaluations.
+            each once, in place of evaluations. List an outage among them with a score of None.
         fixed: outcomes never vary, so that one pass over the tasks settles it. The guarantee is void if
             they do vary. Without it, tasks are repeated for as long as the budget lasts.
         journal: a file to resume from. Comparisons that share it also share the baseline's outcomes.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,21 +16,27 @@ from flowodds.storage.identity import identify
 from flowodds.task import Task, as_task
 from flowodds.workflow import Workflow
 
-Known = Dataset | Iterable[tuple[Any, Any, float | Outcome]]
+Known = Dataset | Iterable[tuple[Any, Any, float | Outcome | None]]
 
 
 def match_known(
-    known: Known, candidates: Sequence[Any], tasks: Sequence[Any], model: str | None = None
+    known: Known,
+    candidates: Sequence[Any],
+    tasks: Sequence[Any],
+    model: str | None = None,
+    *,
+    outages: bool = False,
 ) -> list[tuple[int, int, Outcome]]:
     """(candidate index, task index, outcome) for those that match by content. Each is used once.
 
     A workflow goes by its content and LLM, and a task by its text, since other tools name things their own
-    way. Where several fit, the exact LLM name or the task's id decides, or nothing is matched.
+    way. Where several fit, the exact LLM name or the task's id decides, or nothing is matched. With
+    `outages`, a score may be None, and is given as NaN.
     """
     rows, columns = _Index(candidates, model), _Index(tasks, None)
     found = (
         (rows.find(candidate, llm or model), columns.find(task, None), outcome)
-        for candidate, llm, task, outcome in _listed(known)
+        for candidate, llm, task, outcome in _listed(known, outages)
     )
     return [
         (row, column, outcome) for row, column, outcome in found if row is not None and column is not None
@@ -41,12 +48,13 @@ def match_baseline(
 ) -> list[tuple[int, Outcome]]:
     """The baseline's outcomes by task index. The candidate's may fit it too, if only the host differs."""
     is_same = _keys(candidate, model)[0] == _keys(baseline, model)[0]
-    found = match_known(known, [baseline] if is_same else [baseline, candidate], tasks, model)
+    found = match_known(known, [baseline] if is_same else [baseline, candidate], tasks, model, outages=True)
     return [(task, outcome) for row, task, outcome in found if row == 0]
 
 
 class _Index:
     def __init__(self, items: Sequence[Any], model: str | None) -> None:
+        self._llms = [_llm_of(item, model) for item in items]
         self._places: defaultdict[Hashable, list[int]] = defaultdict(list)
         for place, item in enumerate(items):
             for key in dict.fromkeys(_keys(item, model)):
@@ -56,12 +64,25 @@ class _Index:
 
     def find(self, item: Any, llm: str | None) -> int | None:
         if (id(item), llm) not in self._found:
-            fitting = (self._places.get(key, ()) for key in _keys(item, llm))
+            own = _llm_of(item, llm)
+            fitting = (
+                [place for place in self._places.get(key, ()) if _may_be_one(own, self._llms[place])]
+                for key in _keys(item, llm)
+            )
             self._found[id(item), llm] = item, next((one[0] for one in fitting if len(one) == 1), None)
         return self._found[id(item), llm][1]
 
 
-def _listed(known: Known) -> Iterator[tuple[Any, str | None, Any, Outcome]]:
+def _llm_of(item: Any, llm: str | None) -> str:
+    return f"/{item.model or llm}".casefold() if isinstance(item, Workflow) else ""
+
+
+def _may_be_one(llm: str, other: str) -> bool:
+    """A name may leave out its host. But alice/small and bob/small may be two fine-tunes."""
+    return llm.endswith(other) or other.endswith(llm)
+
+
+def _listed(known: Known, outages: bool) -> Iterator[tuple[Any, str | None, Any, Outcome]]:
     if isinstance(known, Dataset):
         for row in known.outcomes:
             if row.task_id is not None:
@@ -79,9 +100,12 @@ def _listed(known: Known) -> Iterator[tuple[Any, str | None, Any, Outcome]]:
             candidate, task, score = triple
         except (TypeError, ValueError):
             raise InputError(f"known[{index}] is not a (workflow, task, score) triple") from None
-        if (reading := read(score)).score is None:
+        if (reading := read(score)).score is not None:
+            yield candidate, None, task, Outcome(reading.score, reading.cost, reading.seconds)
+        elif outages and not reading.mistake:
+            yield candidate, None, task, Outcome(math.nan)
+        else:
             raise InputError(f"known[{index}]: the score must be between 0 and 1, not {score!r}")
-        yield candidate, None, task, Outcome(reading.score, reading.cost, reading.seconds)
 
 
 def _seconds(extra: Mapping[str, str] | None) -> float | None:

@@ -1,10 +1,10 @@
-"""The paired outcomes of a comparison, weighed in an order that was drawn before any was seen."""
+"""The paired outcomes of a comparison, weighed in an order that none of them has a say in."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import fmean
 
 import numpy as np
@@ -17,42 +17,47 @@ CANDIDATE, BASELINE = SIDES = 0, 1
 
 
 class Pairs:
-    """The tasks are gone through in `order`, again and again. A *slot* is one task in one such pass.
+    """Each *slot* holds a task: first every task once, in a random order, and then draws with replacement.
 
     A pair is weighed only after all those before it, so that fast outcomes count no sooner than slow ones.
 
     An outage may hide a bad score, and a retry would give that side a second chance. So toward a pass, every
     outage counts as the worst case for the candidate. Toward a fail, retries count, and only an outcome that
-    never came counts as the best case. It is given up for its own slot only: the next pass asks again.
+    never came counts as the best case. It is given up for its own slot only: the task's next asks again.
+    No kinder rule is valid: an outage that hid the worst score looks like any other, and so does its retry.
 
     Attributes:
         weighed: how many slots the verdict rests on.
         lost_in_a_row: by side, how many of the latest of those slots lack its outcome.
     """
 
-    def __init__(
-        self, order: np.ndarray, offsets: np.ndarray, margin: float, risk: float, fixed: bool
-    ) -> None:
-        self._order: list[int] = order.tolist()
-        self.slots = len(order) if fixed else math.inf
+    def __init__(self, seed: int, offsets: np.ndarray, margin: float, risk: float, fixed: bool) -> None:
+        self._rng, size = np.random.default_rng(seed), len(offsets)
+        self._places = [(task, 0) for task in self._rng.permutation(size).tolist()]
+        self._draws = [1] * size
+        self.slots = size if fixed else math.inf
         self._safe = Wager(-margin, risk, offsets, fixed=fixed)
         self._worse = Wager(0, risk, -offsets, fixed=fixed)
         self._readings: defaultdict[tuple[int, int], list[Reading]] = defaultdict(list)
         self._stumbles: Counter[tuple[int, int, int]] = Counter()
-        self._complete: list[tuple[Reading, Reading]] = []
+        self._complete: defaultdict[int, list[tuple[Reading, Reading]]] = defaultdict(list)
         self.weighed = 0
         self.lost_in_a_row = [0, 0]
         self.verdict: GateVerdict = "undecided"
 
     def __len__(self) -> int:
-        return len(self._complete)
+        return sum(map(len, self._complete.values()))
 
     def place(self, slot: int) -> tuple[int, int]:
-        """A slot's task, and how many passes came before."""
-        return self._order[slot % len(self._order)], slot // len(self._order)
+        """A slot's task, and how many earlier slots hold it."""
+        while len(self._places) <= slot:
+            task = int(self._rng.integers(len(self._draws)))
+            self._places.append((task, self._draws[task]))
+            self._draws[task] += 1
+        return self._places[slot]
 
     def count(self, side: int, task: int) -> int:
-        """How many passes have this outcome, or have given it up."""
+        """How many of the task's slots have this outcome, or have given it up."""
         return len(self._readings.get((side, task), ()))
 
     def stumbles(self, side: int, task: int) -> int:
@@ -76,7 +81,7 @@ class Pairs:
             self._safe.add(task, _score(first[CANDIDATE], 0) - _score(first[BASELINE], 1))
             self._worse.add(task, _score(theirs, 0) - _score(ours, 1))
             if ours and theirs:
-                self._complete.append((ours, theirs))
+                self._complete[task].append((ours, theirs))
             for side in SIDES:
                 self.lost_in_a_row[side] = 0 if found[side] else self.lost_in_a_row[side] + 1
                 if not found[side]:
@@ -95,12 +100,16 @@ class Pairs:
         return min(self._safe.pairs_to_win(), self._worse.pairs_to_win())
 
     def side(self, side: int) -> Side:
-        def mean(values: list[float | None]) -> float | None:
+        """Means over the tasks, each of which counts once however often it was drawn."""
+
+        def mean(values: Iterable[float | None]) -> float | None:
             stated = [value for value in values if value is not None]
             return fmean(stated) if stated else None
 
-        own = [pair[side] for pair in self._complete]
-        return Side(*(mean([getattr(one, name) for one in own]) for name in ("score", "cost", "seconds")))
+        def over_tasks(name: str) -> float | None:
+            return mean(mean(getattr(pair[side], name) for pair in own) for own in self._complete.values())
+
+        return Side(*map(over_tasks, ("score", "cost", "seconds")))
 
     def _reading(self, side: int, task: int, repeat: int) -> Reading | None:
         return self._readings[side, task][repeat] if repeat < self.count(side, task) else None
