@@ -203,9 +203,48 @@ def test_known_outcomes_are_free(project, known):
     assert sum(one["measurements"] for one in result["candidates"]) == 45
 
 
-def test_outcomes_of_another_function_are_not_known():
-    race(function="mine.py:later")
-    assert json.loads(race("--known", "out", out="next").stdout)["known"] == 0
+@pytest.mark.parametrize("known", ["runs/old", "runs/old/journal.jsonl", "runs/old/result.json", "runs"])
+def test_outcomes_of_another_function_are_not_known(known):
+    race(function="mine.py:later", out="runs/old")
+    done = race("--known", known, out="next")
+    assert json.loads(done.stdout)["known"] == 0 and "another function" in done.stderr
+
+
+def test_no_journal_counts_twice():
+    race(out="runs/old"), race(out="runs/new", budget=5)
+    known = "--known", "runs", "--known", "runs/old", "--known", "runs/old/journal.jsonl"
+    assert json.loads(race(*known, out="runs/new", budget=5).stdout)["known"] == 40
+
+
+def test_an_earlier_runs_outages_count_against_a_pass(project):
+    add_code(
+        project,
+        "seen = set()\n"
+        "def flaky(w, t):\n"
+        "    is_new = (w.id, t.id) not in seen\n"
+        "    seen.add((w.id, t.id))\n"
+        "    return None if w.id == 'fair' and is_new and len(seen) % 3 == 0 else 0.5",
+    )
+    options = {"function": "mine.py:flaky", "budget": 200}
+    assert compare("good", "fair", "--fixed", **options).exit_code == 3
+    assert compare("poor", "fair", "--fixed", "--known", "out", out="next", **options).exit_code == 3
+    assert read_result("next")["known"] == 60 and read_result("next")["candidates"][1]["outages"] > 5
+
+
+def test_a_killed_rerun_leaves_no_earlier_result(project):
+    add_code(
+        project,
+        "import os\ndef dying(w, t): return os._exit(9) if os.path.exists('die') else evaluate(w, t)",
+    )
+    assert race(function="mine.py:dying").exit_code == 0
+    (project / "die").touch()
+    assert (
+        run("race", "prompts", *arguments(function="mine.py:dying", budget=50), cwd=project).returncode == 9
+    )
+    assert not {"result.json", "summary.md", "report.html"} & {
+        file.name for file in (project / "out").iterdir()
+    }
+    assert invoke("report", "out").exit_code == 0
 
 
 def write_log(project, *llms):
@@ -223,6 +262,13 @@ def test_the_candidates_known_outcomes_are_not_taken_for_the_baselines(project):
     done = compare("good", "good", *llms, "--known", "log.csv", budget=10)
     assert "60 known outcomes" in done.stderr, done.output
     assert {one.score for one in read_evaluations("out") if one.known} == {1}
+
+
+def test_a_log_counts_only_for_its_own_llm_and_its_grader_is_not_vouched_for(project):
+    write_log(project, "alice/small")
+    for llm, count in (("bob/small", 0), ("small", 60), ("host/alice/small", 60)):
+        done = race("--known", "log.csv", "--dry-run", "--llm", llm)
+        assert (json.loads(done.stdout)["known"], "cannot be checked" in done.stderr) == (count, count > 0)
 
 
 def test_a_log_of_an_llm_that_was_not_named_says_what_to_do(project):
@@ -338,9 +384,16 @@ def test_an_unexpected_exception_is_no_verdict(monkeypatch):
     assert (done.exit_code, "ZeroDivisionError" in done.stderr) == (2, True)
 
 
-def test_a_broken_install_is_no_verdict(project):
-    (project / "tqdm.py").write_text("raise AttributeError('broken')")
+@pytest.mark.parametrize("module", ["tqdm", "click"])
+@pytest.mark.parametrize("error", ["AttributeError('broken')", "KeyboardInterrupt", "SystemExit(1)"])
+def test_a_broken_install_is_no_verdict(project, module, error):
+    (project / f"{module}.py").write_text(f"raise {error}")
     assert run("compare", "a", "b", *arguments(), cwd=project).returncode == 2
+
+
+def test_a_verdict_gets_through_to_the_shell(project):
+    files = "prompts/poor.txt", "prompts/good.txt"
+    assert run("compare", *files, *arguments(), cwd=project).returncode == 1
 
 
 def test_names_stay_text_in_markdown(project):

@@ -8,6 +8,8 @@ import threading
 import pytest
 
 from cli.commands import invoke
+from flowodds import load, load_tasks
+from flowodds.storage.journal import Journal
 from flowodds.storage.results import read_evaluations, read_result
 from search.fake_llm import FakeServer, scripted
 
@@ -166,3 +168,28 @@ def test_an_outage_halfway_is_an_error_and_resumes(server):
 def test_without_the_extra_it_says_what_to_install(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
     assert "[search]" in command(server.url, "race", "prompts", "--max-calls", 9).stderr
+
+
+def test_a_classification_is_graded_by_its_label_and_outcomes_of_other_graders_are_not_known(server, project):
+    rows = (f"Ticket {n} is about {team},x,{team}\n" for n, team in enumerate(5 * ["billing", "shipping"]))
+    (project / "tasks.csv").write_text("sum,unit,label\n" + "".join(rows))
+    server.script = lambda messages: (
+        f"The category is {messages[-1]['content'].split()[-1]}."
+        if len(messages) == 1
+        else "billing, shipping"
+    )
+    result = race(server, "--max-calls", 20)
+    assert (result["grader"], [one["measured_mean"] for one in result["candidates"]]) == ("label", [1, 0])
+    old = (project / "out").rename(project / "old")
+    for path in (old, old / "journal.jsonl", old / "replies.jsonl"):
+        for grader, count in (("label", 20), ("f1", 0)):
+            assert race(server, "--known", path, "--grader", grader, "--dry-run")["known"] == count
+
+
+@pytest.mark.parametrize(("grader", "is_used"), [("number", True), ("f1", False)])
+def test_a_search_is_known_only_under_its_grader(server, project, grader, is_used):
+    (workflow,), tasks = load("prompts/hasty.md"), load_tasks("tasks.csv", field="sum")
+    with Journal(project / "search.jsonl") as journal:
+        journal.log.append({"type": "search", "identity": {"grader": grader}})
+        journal.write(workflow, tasks[0], 1, model="small")
+    assert race(server, "--known", "search.jsonl", "--dry-run")["known"] == is_used

@@ -47,8 +47,6 @@ def _unavailable(name: str, target: str, error: Exception) -> click.Command:
         cause = FlowoddsError(f"flowodds {name} cannot be loaded: {error}")
 
     def fail(arguments: tuple[str, ...]) -> None:
-        if name == "compare":  # Its status 1 would say that the change is worse.
-            raise click.UsageError(terminal_text(cause))
         raise cause
 
     return click.Command(

@@ -21,6 +21,12 @@ _EXIT_BY_VERDICT = {"pass": 0, "fail": 1, "undecided": 3}
 _EXIT_ERROR = 2
 
 
+class _Verdict(SystemExit):
+    """The only status 1 that `flowodds.__main__` lets through."""
+
+    is_verdict = True
+
+
 @click.command(
     short_help="Gate a change: pass, fail or undecided against a baseline.",
     params=[
@@ -57,8 +63,8 @@ def compare(candidate: str, baseline: str, **options: Any) -> None:
         if not isinstance(error, FlowoddsError | OSError | KeyboardInterrupt):
             traceback.print_exc()
         say(f"Error: {error_text(error)}")
-        status = _EXIT_ERROR
-    raise SystemExit(status)
+        raise SystemExit(_EXIT_ERROR) from None
+    raise _Verdict(status)
 
 
 def _compare(candidate: str, baseline: str, options: Options) -> int:

@@ -15,19 +15,17 @@ from typing import Any, Literal
 import click
 
 from flowodds.cli.destinations import text_output
+from flowodds.cli.known import read_known
 from flowodds.cli.messages import ReadingLog, counted, progress_bar, say
-from flowodds.cli.recorded import read_recorded
 from flowodds.experiments import summary
 from flowodds.experiments.conduct import Result, plan
 from flowodds.experiments.evaluator import Evaluator, llm_evaluator
 from flowodds.experiments.function import FunctionEvaluator
 from flowodds.experiments.inputs import labelled, on_each_llm, read_tasks, read_workflows
-from flowodds.experiments.journals import folder_outcomes, require_output_folder
-from flowodds.experiments.sitting import Experiment, Known, Sitting
-from flowodds.racing.known import match_baseline, match_known
+from flowodds.experiments.journals import require_output_folder
+from flowodds.experiments.sitting import Experiment, Sitting
 from flowodds.scorer import Scorer
 from flowodds.storage.results import REPORT_FILE, result_json
-from flowodds.task import Task
 from flowodds.workflow import Workflow
 
 Options = Mapping[str, Any]
@@ -180,45 +178,12 @@ def _prepare(command: Command, workflows: Sequence[Workflow], options: Options) 
         labelled(workflows),
         tasks,
         evaluator,
-        known=_read_known(command, options, evaluator, workflows, tasks),
+        known=read_known(options, evaluator, workflows, tasks, is_gate=command == "compare"),
         budget=math.inf if options["budget"] is None else options["budget"],
         scorer=None if options["no_scorer"] else Scorer.load(options["scorer"]),
         seed=options["seed"],
         workers=workers,
     )
-
-
-def _read_known(
-    command: Command,
-    options: Options,
-    evaluator: Evaluator,
-    workflows: Sequence[Workflow],
-    tasks: Sequence[Task],
-) -> list[Known]:
-    """A comparison reuses only the baseline's, which is the second."""
-    known: list[Known] = []
-    for path in {Path(path).resolve(): Path(path) for path in options["known"]}.values():
-        if options["out"] and Path(options["out"]).resolve() in (path.resolve(), path.resolve().parent):
-            continue  # It resumes from there, and nothing may count twice.
-        found = folder_outcomes(path, evaluator, workflows[1:] if command == "compare" else workflows, tasks)
-        if found is None:
-            recorded = read_recorded([path], columns=options["columns"])[0]
-            if command == "compare":
-                found = [
-                    (1, *one) for one in match_baseline(recorded, workflows[0], workflows[1], tasks, None)
-                ]
-            else:
-                found = match_known(recorded, workflows, tasks)
-            if evaluator.cost_unit == "tokens":
-                found = [(row, task, outcome._replace(cost=None)) for row, task, outcome in found]
-        elif command == "compare":
-            found = [(1, task, outcome) for _, task, outcome in found]
-        known += found
-        unmatched = "" if found else "; one counts if its prompt, LLM, task and grader are the same"
-        if not found and not options["llm"]:
-            unmatched += ". If those results name an LLM, name it with --llm"
-        say(f"{path}: {counted(len(found), 'known outcome')}{unmatched}")
-    return known
 
 
 @contextlib.contextmanager

@@ -123,7 +123,7 @@ def plan(experiment: Experiment, command: str, repeats: float) -> Result:
     """What `--dry-run` tells: what it would spend from the start, beside a full pass."""
     evaluator, tasks = experiment.evaluator, len(experiment.tasks)
     full = len(experiment.candidates) * tasks
-    most = min(experiment.budget, evaluator.affordable(), max(repeats * full - len(experiment.known), 0))
+    most = min(experiment.budget, evaluator.affordable(), max(repeats * full - experiment.known_scores, 0))
     each = _mean_bill([evaluator.expected(workflow) for workflow in experiment.workflows])
 
     def spending(count: float) -> Result | None:
@@ -138,7 +138,7 @@ def plan(experiment: Experiment, command: str, repeats: float) -> Result:
         "candidates": [candidate.label for candidate in experiment.candidates],
         "tasks": tasks,
         "grader": evaluator.grader,
-        "known": len(experiment.known),
+        "known": experiment.known_scores,
         "planned": spending(most),
         "full_pass": spending(full),
     }
@@ -181,7 +181,7 @@ def _conclude(
     crashes = Counter(one.candidate for one in evaluations if one.score == 0 and one.error)
     rows = [{**row, "crashes": crashes[index]} for index, row in enumerate(rows)]
     result = {
-        "known": len(experiment.known),
+        "known": experiment.known_scores,
         **own,
         "reason": reason,
         "cause": cause,

@@ -37,7 +37,8 @@ class Experiment:
     """What a race and a comparison have in common.
 
     Attributes:
-        known: earlier outcomes, each with the index of its candidate and of its task.
+        known: earlier outcomes, each with the index of its candidate and of its task. In a comparison,
+            a score of NaN is an outage.
         budget: the most evaluations, over all sittings.
     """
 
@@ -53,6 +54,10 @@ class Experiment:
     @property
     def workflows(self) -> list[Workflow]:
         return [candidate.workflow for candidate in self.candidates]
+
+    @property
+    def known_scores(self) -> int:
+        return sum(not math.isnan(outcome.score) for _, _, outcome in self.known)
 
 
 class Sitting:
@@ -118,14 +123,14 @@ class Sitting:
         """The known outcomes, and then a run's. With `others`, those of other runs count as known."""
         tasks = self.experiment.tasks
         found = [
-            Evaluated(candidate, tasks[task].id, tasks[task].text, *outcome, known=True)
+            Evaluated(candidate, tasks[task].id, tasks[task].text, *read(outcome)[:3], known=True)
             for candidate, task, outcome in self.experiment.known
         ]
         candidates = {key: index for index, key in enumerate(self._candidate_keys)}
         by_key = dict(zip(self._task_keys, tasks, strict=True))
         for entry, answer in self._with_answers():
             task, is_own = by_key.get(entry.task), entry.run == run
-            if task and entry.candidate in candidates and (is_own or (others and entry.score is not None)):
+            if task and entry.candidate in candidates and (is_own or others):
                 error = answer.get("error") or self._lateness(entry)
                 outcome = entry.score, entry.expense, entry.seconds, answer.get("answer"), error
                 found.append(Evaluated(candidates[entry.candidate], task.id, task.text, *outcome, not is_own))
