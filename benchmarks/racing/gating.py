@@ -49,6 +49,20 @@ def rare_disasters(rng: np.random.Generator, gap: float) -> World:
     return World(lambda side, task: 0.75 if side else 0.78 * (rng.random() >= share), odds)
 
 
+def skewed(size: int, rng: np.random.Generator, gap: float) -> World:
+    """Most tasks give the candidate a sure, small lead. A tenth of them, or one, make up for it by chance."""
+    few = max(size // 10, 1)
+    odds = np.array([[0.95] * size, [0.9] * size])
+    odds[0, :few] += size * (gap - 0.05) / few
+    odds[0] = np.maximum(odds[0], 0)
+    odds[0] *= (0.9 + gap) / odds[0].mean()
+
+    def draw(side: int, task: int) -> float:
+        return odds[side, task] if side or task >= few else float(rng.random() < odds[side, task])
+
+    return World(draw, odds)
+
+
 def fixed_outcomes(declared: bool, rng: np.random.Generator, gap: float) -> World:
     table = np.array([rng.permutation(100) < round(100 * mean) for mean in (0.65 + gap, 0.65)], float)
     return World(lambda side, task: table[side, task], table, declared)
@@ -92,6 +106,8 @@ def main(folder: Path, runs: int, budget: int) -> None:
         "simulated, 200 tasks": partial(coins, 200, 0.3),
         "simulated, 12 tasks, specialists": partial(coins, 12, 2),
         "simulated, rare disasters": rare_disasters,
+        "simulated, skewed, 3 tasks": partial(skewed, 3),
+        "simulated, skewed, 50 tasks": partial(skewed, 50),
         "simulated, fixed outcomes": partial(fixed_outcomes, False),
         "simulated, fixed=True": partial(fixed_outcomes, True),
         "replayed, folds 3 and 4": partial(replayed, load_tables(folder, (3, 4))),

@@ -116,9 +116,12 @@ def test_grades_hold_only_for_the_same_labels():
     assert few.answer_format == "one of these labels: billing, shipping"
 
 
-def test_a_column_of_classes_is_pointed_out():
-    with pytest.raises(InputError, match="if 'Category' holds the right answers, rename it to label"):
+def test_a_column_of_classes_is_found_or_pointed_out():
+    assert as_grader(None, tasks_with(TEAMS + TEAMS, field="Expected Category")).name == "label"
+    with pytest.raises(InputError, match="if one of 'Category' holds the right answer, call it answer"):
         as_grader(None, tasks_with(TEAMS, field="Category"))
+    with pytest.raises(InputError, match="its reference, 'answer', is empty"):
+        as_grader(None, tasks_with([*TEAMS, " "]))
 
 
 def test_a_stored_search_keeps_f1(tmp_path):

@@ -77,6 +77,13 @@ def test_the_judge_is_within_the_cap_and_a_new_rubric_grades_again(server):
     assert len(server.requests) <= 40 and {one.score for one in read_evaluations("out")} == {0}
 
 
+def test_a_full_pass_costs_what_it_was_said_to_with_a_judge(server):
+    server.script = judging
+    options = "--rubric", "Be generous.", "--price", "1,1", "--max-calls"
+    said = race(server, *options, 30)["full_pass"]["dollars"]
+    assert said == pytest.approx(race(server, *options, 200)["spent"]["dollars"], rel=0.15)
+
+
 def test_a_changed_field_is_asked_again_and_a_changed_reference_only_graded(server, project):
     race(server, "--max-calls", 500)
     assert len(server.requests) == 60

@@ -189,7 +189,7 @@ def _conclude(
         "grader": evaluator.grader,
         "cost_unit": evaluator.cost_unit,
         "spent": spent,
-        "full_pass": _full_pass(experiment, rows),
+        "full_pass": _full_pass(experiment, rows, spent),
         "candidates": [_described(*pair) for pair in zip(experiment.candidates, rows, strict=True)],
     }
     write_result(sitting.folder, result, evaluations)
@@ -220,7 +220,7 @@ def _described(candidate: Candidate, row: Result) -> Result:
     }
 
 
-def _full_pass(experiment: Experiment, rows: Sequence[Result]) -> Result:
+def _full_pass(experiment: Experiment, rows: Sequence[Result], spent: Result) -> Result:
     """Every candidate once on every task. One without a measured cost counts at the others' mean."""
     evaluator, count = experiment.evaluator, len(rows) * len(experiment.tasks)
     each = _mean_bill([evaluator.expected(workflow) for workflow in experiment.workflows])
@@ -228,7 +228,11 @@ def _full_pass(experiment: Experiment, rows: Sequence[Result]) -> Result:
     cost = fmean(costs) * count if costs else None
     dollars = None
     if cost is not None and evaluator.cost_unit == "dollars":
-        dollars = cost + count * (evaluator.expected(None).dollars or 0)
+        grading = evaluator.expected(None).dollars or 0
+        if spent["dollars"] is not None and spent["cost"] is not None:
+            # The guess at a judge's price must not inflate the saving. What else was paid caps it.
+            grading = min(grading, max(spent["dollars"] - spent["cost"], 0) / spent["evaluations"])
+        dollars = cost + count * grading
     calls = None if each.calls is None else round(each.calls * count)
     return {"evaluations": count, "calls": calls, "dollars": dollars, "cost": cost}
 

@@ -167,12 +167,7 @@ class LlmEvaluator:
         if self._judge:
             judge = LLM(self._judge, self._routes, max(self._options["reply_tokens"], LLM.max_tokens))
             return as_grader(judge_grader(self._rubric, judge), self._tasks)
-        try:
-            return as_grader(shared.chosen_grader(self._options), self._tasks)
-        except InputError as error:
-            if self._options["grader"]:
-                raise
-            raise InputError(f"{error}; without references, give a judge a --rubric") from None
+        return as_grader(shared.chosen_grader(self._options), self._tasks)
 
     def _note_outage(self, outage: Outage) -> None:
         with self._lock:

@@ -19,12 +19,17 @@ REFERENCE_FIELDS = (
     *("expected", "gold", "gold_label", "ideal", "correct", "cop", "final_decision"),
     *("antwort", "lösung", "réponse", "respuesta", "resposta", "risposta", "antwoord", "ответ"),
     *("答案", "答え", "正解", "정답"),
+    # A bare "category" as often describes a task as answers it.
+    *(
+        f"{which}_{what}"
+        for which in ("expected", "true", "correct", "gold", "target", "ground_truth")
+        for what in ("label", "category", "class", "intent", "sentiment")
+        if (which, what) != ("gold", "label")
+    ),
 )
 _RANKS = {folded(name): rank for rank, name in enumerate(REFERENCE_FIELDS)}
 REFERENCE_NAME = re.compile("|".join(_RANKS))
 ALIASES_NAME = re.compile(r"(?:answer|normalized)?aliases|alternativeanswers|acceptedanswers")
-# These as often describe a task as answer it, so they are never taken for its reference.
-_CLASS_NAME = re.compile(r"labels|labeltext|category|class|classification|intent|sentiment|topic|team|tag")
 _ANSWER_PART = re.compile(rf"(?:normalized)?value|text|answers?|spans|number|{ALIASES_NAME.pattern}")
 
 
@@ -54,11 +59,14 @@ def final_answers(task: Task) -> list[str]:
 def lacks_reference(task: Task) -> str | None:
     if accepted_answers(task):
         return None
-    classes = matching(_CLASS_NAME, task.data)
-    hint = f" (if {next(iter(classes))!r} holds the right answers, rename it to label)" if classes else ""
+    names = [name for name in task.data if name] if isinstance(task.data, Mapping) else []
+    if empty := [name for name in names if folded(name) in _RANKS]:
+        return f"its reference, {empty[0]!r}, is empty"
+    fields = ", ".join(map(repr, names))
+    rename = f"if one of {fields:.200} holds the right answer, call it answer; " if fields else ""
     return (
-        "it has none of the fields answer, answers, ref_text, target, label, output or solution, or they "
-        f"are empty{hint}; tasks without a reference need a rubric or a grader of your own"
+        f"it has none of the fields answer, answers, target, label, output or solution: {rename}"
+        "tasks without a reference need a --rubric or a grader of your own"
     )
 
 
