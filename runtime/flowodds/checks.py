@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from flowodds.errors import InputError
@@ -20,7 +21,7 @@ _REPORTED_HAZARDS = frozenset(
     {"cut-short", "newer-syntax", "no-cost-returned", "not-followed", "undefined-name", "undefined-prompt"}
     | {"wrong-arguments", UNREADABLE}
 )
-_ANSWER_WORDS = ("answer", "code", "solution", "result", "output", "response", "final", "choice", "decision")
+_ANSWER_WORD = re.compile("answer|code|solution|result|output|response|final|choice|decision")
 _BAD_FORMS = {
     "none": ("no-return", "nothing is returned"),
     "constant": ("returns-constant", "a fixed value is returned, whatever the replies say"),
@@ -93,9 +94,8 @@ def _crashes(trace: Trace) -> Iterator[Finding]:
 
 
 def _bad_answers(trace: Trace) -> Iterator[Finding]:
-    judged = [(result, _judge(trace, result)) for result in trace.results]
-    bad = [(result, verdict) for result, verdict in judged if verdict is not None]
-    if sum(result.odds for result, _ in bad) > _LIKELY:
+    bad = [(result, verdict) for result in trace.results if (verdict := _judge(trace, result))]
+    if bad and sum(result.odds for result, _ in bad) > _LIKELY:
         result, (code, message) = max(bad, key=lambda pair: pair[0].odds)
         yield Finding("warning", code, message, result.line)
 
@@ -110,16 +110,17 @@ def _judge(trace: Trace, result: Result) -> tuple[str, str] | None:
     if result.form == "text":
         return "returns-text", "the answer is returned inside other text, which exact graders reject"
     field = result.sources[0][1]
-    if result.form == "reply" and not any(word in field.lower() for word in _ANSWER_WORDS):
+    if result.form == "reply" and not _ANSWER_WORD.search(field.lower()):
         return "returns-reasoning", f"the {field!r} field is returned in place of an answer"
     return None
 
 
 def _lost_inputs(trace: Trace) -> Iterator[Finding]:
     """Ignored inputs, where they leave the answering call with no earlier reply at all."""
-    for index in sorted(trace.returned):
-        call = trace.calls[index]
-        if call.dropped and call.odds > _LIKELY and all(source < 0 for source, _ in call.inputs):
+    for index, call in enumerate(trace.calls):
+        if not call.dropped or call.odds <= _LIKELY or index not in trace.returned:
+            continue
+        if all(source < 0 for source, _ in call.inputs):
             remedy = "join lists with +" if call.dropped[0] == "list" else "pass the Info, not its .content"
             message = (
                 f"an input of type {call.dropped[0]} is silently ignored, as it is not an Info; {remedy}"

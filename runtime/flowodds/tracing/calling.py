@@ -93,13 +93,16 @@ def bind_arguments(
         message = f"{name}() takes at most {len(parameters)} arguments, but is given {len(arguments)}"
         raise Crash("TypeError", message, "wrong-arguments")
     bound = {}
-    for place, value in enumerate(arguments):  # several times faster than dict(zip(...)) on so few
-        bound[parameters[place]] = value
-    for keyword, value in keywords.items() if keywords else ():
-        if keyword not in parameters or keyword in bound:
-            problem = "is given twice" if keyword in bound else "does not exist"
-            raise Crash("TypeError", f"{name}(): the argument {keyword!r} {problem}", "wrong-arguments")
-        bound[keyword] = value
+    place = 0
+    while place < len(arguments):  # several times faster than dict(zip(...)) on so few
+        bound[parameters[place]] = arguments[place]
+        place += 1
+    if keywords:
+        for keyword in keywords:
+            if keyword not in parameters or keyword in bound:
+                problem = "is given twice" if keyword in bound else "does not exist"
+                raise Crash("TypeError", f"{name}(): the argument {keyword!r} {problem}", "wrong-arguments")
+        bound |= keywords
     if len(arguments) < required:
         for parameter in parameters[:required]:
             if parameter not in bound:
@@ -124,13 +127,12 @@ def get_attribute(path: Path, value: Any, name: str) -> Any:
         return _object_attribute(path, value, name)
     if kind is Unknown:
         return Unknown(value.sources, value.edits, 0.3 if name in _SELDOM_SET else 0.6)
-    if kind is Function and name == "__repr__":
-        return Function(name, lambda *_: value.name)
-    if kind is Pending and name == "result":
-        return Function(name, lambda *_: value.result())
-    if kind is Function or (kind is Pending and name in _TASK_ATTRIBUTES):
-        return value if name == "__call__" else Unknown()
-    if hasattr(_REAL_TYPES.get(kind, kind), name) and kind is not Pending:
+    if kind is Function or kind is Pending:
+        if name == ("__repr__" if kind is Function else "result"):
+            return Function(name, partial(_call_method, value, name))
+        if kind is Function or name in _TASK_ATTRIBUTES:
+            return value if name == "__call__" else Unknown()
+    elif hasattr(_REAL_TYPES.get(kind, kind), name):
         return Function(name, partial(_call_method, value, name))
     if name in _OF_RELATIVES and isinstance(value, list | dict):
         path.guessed = True
@@ -169,15 +171,15 @@ def _call_bound(method: Function, first: Any, path: Path, arguments: Arguments, 
 
 
 def _call_method(value: Any, name: str, path: Path, arguments: Arguments, keywords: Keywords) -> Any:
+    if type(value) is list:
+        if name != "sort":
+            return containers.call_list_method(path, value, name, arguments)
+        value[:] = sort(path, value, keywords)
+        return None
     if type(value) in (str, Text) and name in strings.METHOD_NAMES:
         if name == "join" and len(arguments) == 1:
             return strings.join(path, value, containers.items_of(path, arguments[0]))
         return strings.call_method(path, value, name, arguments, keywords)
-    if type(value) is list and name == "sort":
-        value[:] = sort(path, value, keywords)
-        return None
-    if type(value) is list:
-        return containers.call_list_method(path, value, name, arguments)
     if isinstance(value, dict):
         if name == "update" and keywords:
             containers.call_dict_method(path, value, name, [keywords])
@@ -185,6 +187,10 @@ def _call_method(value: Any, name: str, path: Path, arguments: Arguments, keywor
         return containers.call_dict_method(path, value, name, arguments or [keywords] * bool(keywords))
     if type(value) is Message and name == "_replace":
         return containers.replace_fields(value, keywords)
+    if type(value) is Function:
+        return value.name
+    if type(value) is Pending:
+        return value.result()
     return derived(path, [value, arguments])
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.values import (
     INDEXED,
+    OPAQUE,
     SCALARS,
     Arguments,
     Defaults,
     Message,
-    Object,
     Set,
     Stream,
     Tally,
@@ -35,7 +35,7 @@ def iterate(path: Path, value: Any) -> Iterable[Any]:
     if isinstance(value, dict):
         path.allocate(len(value))
         return list(value)
-    if isinstance(value, Unknown | Object):
+    if isinstance(value, OPAQUE):
         path.guessed = True
         return [derived(path, value, "item")]
     raise Crash("TypeError", f"{describe(value)} cannot be iterated", "wrong-type")
@@ -44,11 +44,11 @@ def iterate(path: Path, value: Any) -> Iterable[Any]:
 def items_of(path: Path, value: Any) -> list[Any]:
     items: Any = value if type(value) is list and not path.unconsumed else iterate(path, value)
     path.allocate(len(items))
-    return list(items)
+    return [*items]
 
 
 def unpack(path: Path, value: Any, count: int, star: int | None) -> list[Any]:
-    if type(value) is not list and isinstance(value, Unknown | Object):
+    if type(value) is not list and isinstance(value, OPAQUE):
         return [derived(path, value, "item") for _ in range(count)]
     items = items_of(path, value)
     if star is None and len(items) == count:
@@ -75,7 +75,7 @@ def get_item(path: Path, value: Any, key: Any) -> Any:
         return derived(path, value, "key" if type(key) is str else "character")
     if type(value) is Unknown and value.edits[-1:] == ("split",) and type(key) is int:
         return Text("{part}", value.sources, with_edit(value.edits, "item"))
-    if isinstance(value, Unknown | Object):
+    if isinstance(value, OPAQUE):
         return derived(path, value, "item")
     raise Crash("TypeError", f"{describe(value)} cannot be indexed", "wrong-type")
 
@@ -140,9 +140,9 @@ def set_item(path: Path, container: Any, key: Any, value: Any) -> None:
 
 
 def call_list_method(path: Path, items: list[Any], name: str, arguments: Arguments) -> Any:
-    if name in ("append", "extend") and len(arguments) != 1:
-        raise Crash("TypeError", f"{name}() takes one argument", "wrong-arguments")
     if name in ("append", "extend"):
+        if len(arguments) != 1:
+            raise Crash("TypeError", f"{name}() takes one argument", "wrong-arguments")
         added = arguments if name == "append" else items_of(path, arguments[0])
         path.allocate(len(items) + len(added))
         items.extend(added)

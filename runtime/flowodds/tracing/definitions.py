@@ -28,13 +28,14 @@ def define_function(
     node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, path: Path, run_body: RunBody
 ) -> None:
     signature = Signature(node.name, node.args, lambda default: evaluate(default, scope, path))
-    decorators = set(map(_last_name, node.decorator_list))
-    if "setter" in decorators:
-        path.guessed = path.opaque = True
-        return
+    binds: Binding = "method"
+    for decoration in map(_last_name, node.decorator_list):
+        binds = _BINDINGS.get(decoration, binds) if binds == "method" else binds
+        if decoration not in ("staticmethod", "classmethod"):
+            path.guessed = path.opaque = True
+        if decoration == "setter":
+            return
     path.spend(len(signature.parameters) + len(node.decorator_list))
-    if decorators - {"staticmethod", "classmethod"}:
-        path.guessed = path.opaque = True
     is_method, is_async = scope.transparent, isinstance(node, ast.AsyncFunctionDef)
     outer = scope.outer if is_method else scope
     part = path.part
@@ -58,14 +59,13 @@ def define_function(
             return run(path, names)
         return Pending(lambda: call(path, Function(node.name, lambda *_: run(path, names)), [], {}))
 
-    binds: Binding = next((_BINDINGS[name] for name in decorators if name in _BINDINGS), "method")
     function = Function(node.name, invoke)
     for decorator in reversed(node.decorator_list if path.is_plain else ()):
         # A library's decorator is taken to leave the function as it is.
         if type(evaluate(getattr(decorator, "func", decorator), scope, path)) is Function:
             wrapped = call(path, evaluate(decorator, scope, path), [function], {})
             function = wrapped if type(wrapped) is Function else function
-    scope.assign(node.name, Function(node.name, function.invoke, binds=binds if is_method else None))
+    scope.assign(node.name, Function(node.name, function.invoke, binds if is_method else None))
 
 
 def _last_name(node: ast.expr) -> str:

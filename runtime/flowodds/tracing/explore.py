@@ -105,7 +105,10 @@ def cut_short(bound: Exception, line: int | None) -> Hazard:
 
 
 def _cost(log: Log, path: Path, end: int) -> int:
-    return sum([log.calls[index].llm_calls[end] for index in path.visited])
+    total = 0
+    for index in path.visited:
+        total += log.calls[index].llm_calls[end]
+    return total
 
 
 def _extreme_choices(log: Log, walks: list[_Walk]) -> list[dict[Any, bool]]:
@@ -142,15 +145,19 @@ def _describe_answer(path: Path, answer: Any) -> Result:
 
 
 def _merge(dialect: str, log: Log, walks: list[_Walk], *, doomed: bool) -> Trace:
-    trace = Trace(dialect, log.calls, hazards=list(log.hazards.values()), paths=len(walks), steps=log.steps)
-    trace.steering = frozenset(log.steering)
+    trace = Trace(dialect, log.calls, [], [], [*log.hazards.values()])
+    trace.steering, trace.paths, trace.steps = frozenset(log.steering), len(walks), log.steps
+    first, ending, _ = walks[0]
+    if len(walks) == 1 and type(ending) is Result and not doomed:  # most workflows have nothing to merge
+        trace.results, trace.llm_calls = [ending], (_cost(log, first, 0), _cost(log, first, 1))
+        return trace
     if len(walks) > 1:
-        total = sum(walk.odds for walk in walks)
+        total = sum([walk.odds for walk in walks])
         for call in log.calls:
             call.odds = 0.0
-        for walk in walks:
-            for index in walk.path.visited:
-                log.calls[index].odds += walk.odds / total
+        for path, _, odds in walks:
+            for index in path.visited:
+                log.calls[index].odds += odds / total
     endings: dict[Result | Failure, float] = {}
     for _, ending, odds in walks:
         if ending is not None:

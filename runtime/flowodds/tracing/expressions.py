@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from ast import Attribute, Call, Constant, List, Name, Starred, Subscript
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -36,18 +37,22 @@ _CONSTANTS = SCALARS - {bytes, complex}
 def evaluate(node: Any, scope: Scope, path: Path) -> Any:
     path.steps += 1  # checked at the next statement, turn or call
     kind = type(node)
-    if kind is ast.Name:
+    if kind is Name:
         name, names = node.id, scope.names
         return names[name] if name in names else scope.look_up(path, name)
-    if kind is ast.Constant:
+    if kind is Constant:
         value = node.value
         return value if type(value) in _CONSTANTS else Unknown()
-    if kind is ast.Call:
+    if kind is Call:
         return _call(node, scope, path)
-    if kind is ast.Attribute:
+    if kind is Attribute:
         return get_attribute(path, evaluate(node.value, scope, path), node.attr)
-    if kind is ast.List:
+    if kind is List:
         return _elements(node.elts, scope, path)
+    if kind is Subscript:
+        value, key = evaluate(node.value, scope, path), node.slice
+        key = _slice(key, scope, path) if type(key) is ast.Slice else evaluate(key, scope, path)
+        return containers.get_item(path, value, key)
     return _EVALUATORS.get(kind, _unsupported)(node, scope, path)
 
 
@@ -63,17 +68,17 @@ def to_consume(node: ast.expr, scope: Scope, path: Path) -> Any:
 
 def assign(target: Any, value: Any, scope: Scope, path: Path) -> None:
     kind = type(target)
-    if kind is ast.Name:
+    if kind is Name:
         if scope.shared is None:
             scope.names[target.id] = value
         else:
             scope.assign(target.id, value)
-    elif kind is ast.Tuple or kind is ast.List:
+    elif kind is ast.Tuple or kind is List:
         _unpack(target.elts, value, scope, path)
-    elif kind is ast.Subscript:
+    elif kind is Subscript:
         container = evaluate(target.value, scope, path)
         containers.set_item(path, container, evaluate(target.slice, scope, path), value)
-    elif kind is ast.Attribute:
+    elif kind is Attribute:
         owner = evaluate(target.value, scope, path)
         if type(owner) is Object:
             owner.attributes[target.attr] = value
@@ -90,14 +95,14 @@ def _unpack(targets: list[ast.expr], value: Any, scope: Scope, path: Path) -> No
     path.steps += len(targets)
     star = None
     for inner in targets:
-        if type(inner) is ast.Starred and star is None:
+        if type(inner) is Starred and star is None:
             star = targets.index(inner)
-    for place, item in enumerate(containers.unpack(path, value, len(targets), star)):
-        inner = targets[place]
-        if type(inner) is ast.Name and scope.shared is None:
-            scope.names[inner.id] = item
+    items = containers.unpack(path, value, len(targets), star)
+    for inner in targets:
+        if type(inner) is Name and scope.shared is None:
+            scope.names[inner.id] = items.pop(0)
         else:
-            assign(inner.value if type(inner) is ast.Starred else inner, item, scope, path)
+            assign(inner.value if type(inner) is Starred else inner, items.pop(0), scope, path)
 
 
 def test(node: ast.expr, scope: Scope, path: Path) -> bool:
@@ -108,7 +113,8 @@ def test(node: ast.expr, scope: Scope, path: Path) -> bool:
             if test(operand, scope, path) == stops_on:
                 return stops_on
         return not stops_on
-    return operators.truth(path, evaluate(node, scope, path), node)
+    value = evaluate(node, scope, path)
+    return value if type(value) is bool else operators.truth(path, value, node)
 
 
 def _unsupported(node: ast.expr, scope: Scope, path: Path) -> Unknown:
@@ -121,32 +127,32 @@ def _elements(nodes: Sequence[ast.expr], scope: Scope, path: Path) -> list[Any]:
     values = []
     for node in nodes:
         # Plain names and strings are most of all elements, and are read here to save a call each.
-        if type(node) is ast.Name and (name := node.id) in scope.names:
+        if type(node) is Name and (name := node.id) in scope.names:
             path.steps += 1
             values.append(scope.names[name])
-        elif type(node) is ast.Constant and type(text := node.value) is str:
+        elif type(node) is Constant and type(text := node.value) is str:
             path.steps += 1
             values.append(text)
-        elif type(node) is ast.Starred:
+        elif type(node) is Starred:
             values += containers.items_of(path, to_consume(node.value, scope, path))
         else:
             values.append(evaluate(node, scope, path))
     return values
 
 
-def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
+def _call(node: Call, scope: Scope, path: Path) -> Any:
     function = evaluate(node.func, scope, path)
     try:
-        arguments = _elements(node.args, scope, path) if node.args else []
+        arguments = _elements(node.args, scope, path)
     except Crash as crash:
         if type(function) is Function and function.name in _CONSUMERS and crash.lazy_site is node.args[0]:
             crash.lazy_site = None
         raise
     keywords, spread = {}, None
     for keyword in node.keywords:
-        value = evaluate(keyword.value, scope, path)
-        if keyword.arg is not None:
-            keywords[keyword.arg] = value
+        name, value = keyword.arg, evaluate(keyword.value, scope, path)
+        if name is not None:
+            keywords[name] = value
         elif isinstance(value, dict) and set(map(type, containers.items_of(path, value))) <= {str}:
             keywords.update(value)
         else:
@@ -158,7 +164,8 @@ def _call(node: ast.Call, scope: Scope, path: Path) -> Any:
 
 def _dict(node: ast.Dict, scope: Scope, path: Path) -> dict[Any, Any]:
     result: dict[Any, Any] = {}
-    for key, value in zip(node.keys, node.values, strict=True):
+    for place, key in enumerate(node.keys):
+        value = node.values[place]
         if key is None:
             containers.call_dict_method(path, result, "update", [evaluate(value, scope, path)])
         else:
@@ -176,10 +183,11 @@ def _set(path: Path, items: list[Any]) -> Set:
 def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> Iterator[None]:
     clause = clauses[0]
     values = to_consume(clause.iter, scope, path)
+    target, conditions = clause.target, clause.ifs
     for item in containers.iterate(path, resolve(values) if clause.is_async else values):
         path.spend()
-        assign(clause.target, item, scope, path)
-        for condition in clause.ifs:
+        assign(target, item, scope, path)
+        for condition in conditions:
             if not test(condition, scope, path):
                 break
         else:
@@ -191,7 +199,8 @@ def _turns(clauses: Sequence[ast.comprehension], scope: Scope, path: Path) -> It
 
 def _comprehension(node: Any, scope: Scope, path: Path) -> list[Any]:
     inner = Scope({}, scope, transparent=True)
-    return [evaluate(node.elt, inner, path) for _ in _turns(node.generators, inner, path)]
+    element = node.elt
+    return [evaluate(element, inner, path) for _ in _turns(node.generators, inner, path)]
 
 
 def _generator(node: ast.GeneratorExp, scope: Scope, path: Path) -> Stream:
@@ -215,7 +224,11 @@ def _dict_comprehension(node: ast.DictComp, scope: Scope, path: Path) -> dict[An
 
 
 def _joined(node: ast.JoinedStr, scope: Scope, path: Path) -> Any:
-    return concatenate(path, [to_text(path, evaluate(part, scope, path)) for part in node.values])
+    parts = []
+    for part in node.values:
+        value = evaluate(part, scope, path)
+        parts.append(value if type(value) is str else to_text(path, value))
+    return concatenate(path, parts)
 
 
 def _formatted(node: ast.FormattedValue, scope: Scope, path: Path) -> Any:
@@ -257,10 +270,13 @@ def _unary(node: ast.UnaryOp, scope: Scope, path: Path) -> Any:
 
 def _compare(node: ast.Compare, scope: Scope, path: Path) -> Any:
     left = evaluate(node.left, scope, path)
+    operands = node.comparators
+    if len(operands) == 1:
+        return operators.compare(path, type(node.ops[0]), left, evaluate(operands[0], scope, path))
     result: Any = True
-    for place, operand in enumerate(node.comparators):
+    for kind, operand in zip(node.ops, operands, strict=True):
         right = evaluate(operand, scope, path)
-        link = operators.compare(path, type(node.ops[place]), left, right)
+        link = operators.compare(path, type(kind), left, right)
         if link is False:
             return False
         left, result = right, result if link is True else link
@@ -283,13 +299,6 @@ def _named(node: ast.NamedExpr, scope: Scope, path: Path) -> Any:
         scope = scope.outer
     scope.assign(node.target.id, value)
     return value
-
-
-def _subscript(node: ast.Subscript, scope: Scope, path: Path) -> Any:
-    value, key = evaluate(node.value, scope, path), node.slice
-    if type(key) is not ast.Slice:
-        return containers.get_item(path, value, evaluate(key, scope, path))
-    return containers.get_item(path, value, _slice(key, scope, path))
 
 
 def _slice(node: ast.Slice, scope: Scope, path: Path) -> slice:
@@ -316,7 +325,6 @@ _EVALUATORS: dict[type, Callable[[Any, Scope, Path], Any]] = {
     ast.Set: lambda n, s, p: _set(p, _elements(n.elts, s, p)),
     ast.SetComp: lambda n, s, p: _set(p, _comprehension(n, s, p)),
     ast.Slice: lambda n, s, p: Unknown(),
-    ast.Subscript: _subscript,
     ast.Tuple: lambda n, s, p: tuple(_elements(n.elts, s, p)),
     ast.UnaryOp: _unary,
     ast.Yield: _yield,

@@ -13,6 +13,7 @@ from flowodds.tracing.containers import has_unknown_keys, items_of, set_item, un
 from flowodds.tracing.path import Crash, Path
 from flowodds.tracing.strings import to_text
 from flowodds.tracing.values import (
+    OPAQUE,
     SCALARS,
     Arguments,
     Defaults,
@@ -57,7 +58,7 @@ def stand_in(name: str, model: Callable[..., Any], fewest: int = 1, most: int = 
 def _len(path: Path, value: Any, options: Keywords) -> Any:
     if type(value) is list:
         return len(value)
-    if isinstance(value, Unknown | Object):
+    if isinstance(value, OPAQUE):
         return derived(path, value, odds=0.95)
     if isinstance(value, dict) and len(value) > 1 and has_unknown_keys(path, value):
         return derived(path, list(value), odds=0.95)
@@ -67,7 +68,7 @@ def _len(path: Path, value: Any, options: Keywords) -> Any:
 
 
 def _range(path: Path, *bounds: Any, options: Keywords) -> Any:
-    if all(type(bound) is int and abs(bound) < 2**31 for bound in bounds) and bounds[2:] != (0,):
+    if {*map(type, bounds)} == {int} and max(map(abs, bounds)) < 2**31 and bounds[2:] != (0,):
         return range(*bounds)
     path.guessed = True
     path.log.steering.update(index for index, _ in derived(path, bounds).sources)
@@ -255,7 +256,7 @@ def _table(*functions: Function) -> dict[str, Any]:
     return {function.name: function for function in functions}
 
 
-_OPAQUE = ("exec", "eval", "globals", "locals", "vars", "setattr", "__import__")
+_UNFOLLOWED = ("exec", "eval", "globals", "locals", "vars", "setattr", "__import__")
 
 
 def _opaque(name: str) -> Function:
@@ -268,7 +269,7 @@ def _opaque(name: str) -> Function:
 
 BUILTINS: dict[str, Any] = {
     **{name: Unknown() for name in dir(builtins) if name != "_"},
-    **_table(*map(_opaque, _OPAQUE)),
+    **_table(*map(_opaque, _UNFOLLOWED)),
     **_table(
         Function("print", lambda *_: None),
         Function("object", lambda *_: Object("object")),

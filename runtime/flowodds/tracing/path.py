@@ -34,7 +34,7 @@ class Log:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
-        self.index_of: dict[Hashable, int] = {}
+        self.turns: dict[Hashable, list[int]] = {}  # each distinct call's places in `calls`
         self.hazards: dict[tuple[str, int | None], Hazard] = {}
         self.steering: set[int] = set()
         self.steps = 0
@@ -73,7 +73,7 @@ class Path:
         self.namespaces: list[dict[str, Any]] = []  # those that hold a function which refers back to them
         # Iterators and dict views are computed at once, which is only exact if they are used up at once.
         self.unconsumed: list[Any] = []
-        self._turns: dict[Hashable, int] = {}
+        self._turns_taken: dict[int, int] = {}  # by the place of a call's first turn
 
     def close(self) -> None:
         """Break the walk's reference cycles, or the collector has to find them and their syntax tree."""
@@ -133,16 +133,18 @@ class Path:
         """Add a call, or merge it with the same turn of the same call on an earlier path."""
         log = self.log
         self.allocate_text(len(call.prompt) + len(call.role) + len(call.name))
-        identity = (self.site, call.operator, call.name, call.role, call.prompt, call.model)
-        turn = self._turns[identity] = self._turns.get(identity, 0) + 1
-        index = log.index_of.get((identity, turn))
-        if index is None:
+        turns = log.turns.setdefault(
+            (self.site, call.operator, call.name, call.role, call.prompt, call.model), []
+        )
+        turn = self._turns_taken.get(turns[0], 0) if turns else 0
+        if turn == len(turns):
             if len(log.calls) == MAX_CALLS:
                 raise Bound(f"{MAX_CALLS} calls")
-            index = log.index_of[identity, turn] = len(log.calls)
+            turns.append(len(log.calls))
             call.line = self.line
             log.calls.append(call)
-        elif call.inputs != (known := log.calls[index]).inputs:
+        elif call.inputs != (known := log.calls[turns[turn]]).inputs:
             known.inputs = tuple(dict.fromkeys(known.inputs + call.inputs))
-        self.visited.append(index)
-        return index
+        self._turns_taken[turns[0]] = turn + 1
+        self.visited.append(turns[turn])
+        return turns[turn]

@@ -14,6 +14,10 @@ from flowodds.tracing.values import Arguments, Keywords, Object, Unknown
 Importer = Callable[[Path, str], Object]
 
 
+def _import_standard(path: Path, name: str) -> Object:
+    return standard_module(name)
+
+
 class Scope:
     """The names of one module, function call or comprehension."""
 
@@ -27,7 +31,7 @@ class Scope:
         self.shared: dict[str, Scope] | None = None  # names declared global or nonlocal
         self.open = False  # a star import may have defined any name
         self.modules: Container[str] = ()  # imported by a harness, and made on first use: few are used
-        self.importer: Importer = outer.importer if outer else lambda _, name: standard_module(name)
+        self.importer: Importer = outer.importer if outer else _import_standard
 
     def look_up(self, path: Path, name: str) -> Any:
         scope, unsure = self, path.opaque
@@ -66,19 +70,20 @@ class Signature:
 
     def __init__(self, name: str, node: ast.arguments, evaluate: Callable[[ast.expr], Any]) -> None:
         self.name, self.node = name, node
-        self.positional = [parameter.arg for parameter in (*node.posonlyargs, *node.args)]
-        self.parameters = self.positional + [parameter.arg for parameter in node.kwonlyargs]
-        self.required = len(self.positional) - len(node.defaults)
-        names = self.parameters[self.required :]
-        defaults = zip(names, (*node.defaults, *node.kw_defaults), strict=True)
-        self.defaults = {name: evaluate(default) for name, default in defaults if default is not None}
+        self.parameters = [parameter.arg for parameter in node.posonlyargs + node.args + node.kwonlyargs]
+        self.positional = len(self.parameters) - len(node.kwonlyargs)
+        self.required = self.positional - len(node.defaults)
+        self.defaults = {}
+        for place, default in enumerate(node.defaults + node.kw_defaults, self.required):
+            if default is not None:
+                self.defaults[self.parameters[place]] = evaluate(default)
 
     def bind(self, path: Path, arguments: Arguments, keywords: Keywords) -> dict[str, Any]:
         path.spend(len(self.parameters) * (1 + len(keywords) // 16))
-        names = dict(self.defaults)
+        names = self.defaults.copy()
         if self.node.vararg:
-            names[self.node.vararg.arg] = tuple(arguments[len(self.positional) :])
-            arguments = arguments[: len(self.positional)]
+            names[self.node.vararg.arg] = tuple(arguments[self.positional :])
+            arguments = arguments[: self.positional]
         if self.node.kwarg:
             by_name = self.parameters[len(self.node.posonlyargs) :]
             names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in by_name}

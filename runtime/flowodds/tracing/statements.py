@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from flowodds.tracing import containers, operators
 from flowodds.tracing.calling import call, get_attribute
@@ -21,7 +22,8 @@ _CATCH_ALL = frozenset({"Exception", "BaseException"})
 _PARENTS = {"KeyError": "LookupError", "IndexError": "LookupError", "ZeroDivisionError": "ArithmeticError"}
 
 
-class Jump(NamedTuple):
+@dataclass(slots=True)
+class Jump:
     kind: str  # "return", "break" or "continue"
     value: Any = None
 
@@ -35,14 +37,17 @@ def run_block(body: Sequence[ast.stmt], scope: Scope, path: Path) -> Jump | None
         if path.unconsumed:
             path.guessed = True
             path.unconsumed.clear()
-        if type(statement) is ast.Assign:  # most statements are
+        if type(statement) is ast.Assign:  # most statements are, and most of those have one plain name
             targets = statement.targets
-            value = (to_consume if type(targets[0]) is ast.Tuple else evaluate)(statement.value, scope, path)
+            first = targets[0]
+            if type(first) is ast.Name and len(targets) == 1 and scope.shared is None:
+                scope.names[first.id] = evaluate(statement.value, scope, path)
+                continue
+            value = (to_consume if type(first) is ast.Tuple else evaluate)(statement.value, scope, path)
             for target in targets:
-                if type(target) is ast.Name and scope.shared is None:
-                    scope.names[target.id] = value
-                else:
-                    assign(target, value, scope, path)
+                assign(target, value, scope, path)
+        elif type(statement) is ast.Expr:
+            evaluate(statement.value, scope, path)
         elif (jump := _RUNNERS.get(type(statement), _unsupported)(statement, scope, path)) is not None:
             return jump
     return None
@@ -72,10 +77,6 @@ def _augmented(node: ast.AugAssign, scope: Scope, path: Path) -> None:
         assign(node.target, operators.binary(path, type(node.op), current, change), scope, path)
 
 
-def _expression(node: ast.Expr, scope: Scope, path: Path) -> None:
-    evaluate(node.value, scope, path)
-
-
 def _return(node: ast.Return, scope: Scope, path: Path) -> Jump:
     value = None if node.value is None else evaluate(node.value, scope, path)
     path.line = node.lineno
@@ -88,9 +89,10 @@ def _for(node: ast.For | ast.AsyncFor, scope: Scope, path: Path) -> Jump | None:
         values = values.result()
     # An unknown sequence may be empty, so a defect in the body is not on every path.
     if not isinstance(values, Unknown) or path.decide(node, 0.95, values.sources):
+        target, body = node.target, node.body
         for item in containers.iterate(path, values):
-            assign(node.target, item, scope, path)
-            jump = run_block(node.body, scope, path)
+            assign(target, item, scope, path)
+            jump = run_block(body, scope, path)
             if jump is not None and jump.kind != "continue":
                 return None if jump.kind == "break" else jump
     return run_block(node.orelse, scope, path)
@@ -255,7 +257,6 @@ _RUNNERS: dict[type, Callable[[Any, Scope, Path], Jump | None]] = {
     ast.ClassDef: lambda n, s, p: define_class(n, s, p, _run_body),
     ast.Continue: lambda n, s, p: Jump("continue"),
     ast.Delete: _delete,
-    ast.Expr: _expression,
     ast.For: _for,
     ast.FunctionDef: lambda n, s, p: define_function(n, s, p, _run_body),
     ast.Global: _share,

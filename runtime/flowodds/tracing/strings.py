@@ -88,7 +88,7 @@ def concatenate(path: Path, parts: Iterable[str | Text]) -> str | Text:
     first = texts[0]
     if len(texts) == 1:
         composed = first.composed or template.strip() != first.template.strip()
-        return Text(template, first.sources, first.edits, composed=composed)
+        return Text(template, first.sources, first.edits, composed)
     sources: list[Source] = []
     edits = first.edits
     for text in texts:

@@ -47,7 +47,6 @@ class Text(Unknown):
         template: str,
         sources: tuple[Source, ...],
         edits: tuple[str, ...] = (),
-        *,
         composed: bool = False,
         is_str: bool = True,
     ) -> None:
@@ -55,7 +54,7 @@ class Text(Unknown):
         self.template, self.composed, self.is_str = template, composed, is_str
 
     def edited(self, edit: str) -> Text:
-        return Text(self.template, self.sources, with_edit(self.edits, edit), composed=self.composed)
+        return Text(self.template, self.sources, with_edit(self.edits, edit), self.composed)
 
 
 class Message(NamedTuple):
@@ -108,7 +107,7 @@ class Function:
 
     __slots__ = ("binds", "invoke", "name")
 
-    def __init__(self, name: str, invoke: Invoke, *, binds: Binding = None) -> None:
+    def __init__(self, name: str, invoke: Invoke, binds: Binding = None) -> None:
         self.name, self.invoke, self.binds = name, invoke, binds
 
 
@@ -128,6 +127,7 @@ class Pending:
         return self._value
 
 
+OPAQUE = (Unknown, Object)
 _ATOMS = SCALARS | {Unknown, Text}
 
 
@@ -170,7 +170,7 @@ def sources_of(path: Path, value: Any) -> tuple[Source, ...]:
         return ()
     sources: list[Source] = []
     for leaf in leaves(path, value):
-        if isinstance(leaf, Unknown):
+        if type(leaf) is Text or type(leaf) is Unknown:
             sources += leaf.sources
     path.spend(len(sources) // 4)
     return distinct(sources)
@@ -178,8 +178,9 @@ def sources_of(path: Path, value: Any) -> tuple[Source, ...]:
 
 def derived(path: Path, value: Any, edit: str = "", odds: float = 0.6) -> Unknown:
     """An unknown value computed from `value`."""
-    edits = value.edits if isinstance(value, Unknown) else ()
-    return Unknown(sources_of(path, value), with_edit(edits, edit) if edit else edits, odds)
+    if isinstance(value, Unknown):
+        return Unknown(value.sources, with_edit(value.edits, edit) if edit else value.edits, odds)
+    return Unknown(sources_of(path, value), (edit,) if edit else (), odds)
 
 
 def one_of(path: Path, options: Iterable[Any], edit: str, depth: int = 0) -> Any:
@@ -196,22 +197,20 @@ def one_of(path: Path, options: Iterable[Any], edit: str, depth: int = 0) -> Any
     else:
         return first
     path.guessed = True
-    texts = [option for option in options if type(option) is Text]
     kinds = set(map(type, options))
-    if texts and kinds - SCALARS == {Text}:
-        return Text(
-            texts[0].template,
-            sources_of(path, texts),
-            with_edit(texts[0].edits, edit),
-            composed=any(text.composed for text in texts),
-            is_str=all(text.is_str for text in texts),
-        )
+    if kinds - SCALARS == {Text}:
+        texts = [option for option in options if type(option) is Text]
+        merged = Text(texts[0].template, sources_of(path, texts), with_edit(texts[0].edits, edit))
+        for text in texts:
+            merged.composed |= text.composed
+            merged.is_str &= text.is_str
+        return merged
     if len(kinds) == 1:
         if kind in (Function, Object, str):
             return first if kind is not str else Text(first, ())
         if kind in (Message, tuple, list) and all(len(option) == len(first) for option in options):
-            merged = [one_of(path, column, edit, depth + 1) for column in zip(*options, strict=True)]
-            return Message(*merged) if kind is Message else kind(merged)
+            items = [one_of(path, column, edit, depth + 1) for column in zip(*options, strict=True)]
+            return Message(*items) if kind is Message else kind(items)
         if kind is dict and all(type(key) is str and all(key in o for o in options) for key in first):
             return {key: one_of(path, [o[key] for o in options], edit, depth + 1) for key in first}
     return derived(path, options, edit)

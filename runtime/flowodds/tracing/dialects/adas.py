@@ -34,7 +34,8 @@ NAME = "adas"
 _FIELD_LENGTH = 80
 _AGENT_PARAMETERS = ("output_fields", "agent_name", "role", "model", "temperature")
 _QUERY_PARAMETERS = ("input_infos", "instruction", "iteration_idx")
-_message = partial(tuple.__new__, Message)  # `Message._make`, without its cost
+_NUMBERS = (int, float)
+_new_tuple = tuple.__new__  # a named tuple's own constructor takes twice as long
 # Other frameworks have a `forward` too, so one of these must be there as well.
 MARKS = re.compile(r"taskInfo|LLMAgentBase|get_json_response_from_gpt")
 # The harness runs a candidate among its own globals. These are those of every benchmark and fork.
@@ -53,19 +54,18 @@ def find_entry(program: Program) -> str | None:
     if not MARKS.search(program.code):
         return None
     functions = [node for node in program.tree.body if isinstance(node, FunctionNode)]
-    if any(function.name == "forward" for function in functions):
+    if "forward" in [function.name for function in functions]:
         return "forward"
     # The harness takes a lone function under any name.
     return functions[0].name if len(functions) == 1 and len(functions[0].args.args) == 2 else None
 
 
 def run(path: Path, program: Program, entry: str) -> Any:
-    scope = Scope(dict(_HARNESS))
+    scope = Scope(_HARNESS.copy())
     scope.modules = _HARNESS_NAMES
     run_block(program.tree.body, scope, path)
-    system = Object("self", dict(_ARC_HELPERS), missing=_unknown_member)
-    task = Message("task", "User", Text("{task}", (TASK,)), -1)
-    answer = call(path, scope.look_up(path, entry), [system, task], {})
+    system = Object("self", _ARC_HELPERS.copy(), missing=_unknown_member)
+    answer = call(path, scope.look_up(path, entry), [system, _TASK_INFO], {})
     if type(answer) is Pending:
         answer = resolve(answer)
     return answer.content if type(answer) is Message else answer
@@ -111,8 +111,8 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
             inputs += item.sources
         else:
             dropped.append(type_name(item))
-    instruction = to_text(path, given["instruction"])
-    if isinstance(instruction, Text):
+    instruction = given["instruction"]
+    if type(instruction) is not str and isinstance(instruction := to_text(path, instruction), Text):
         inputs += instruction.sources
         instruction = instruction.template
     fields = _field_names(path, items_of(path, settings["output_fields"]))
@@ -120,15 +120,14 @@ def _query(settings: dict[str, Any], path: Path, arguments: Arguments, keywords:
     path.spend(len(inputs) // 4 + len(fields))
     role = wording(path, settings["role"]) if "role" in settings else ""
     call = Call("Agent", instruction, name, role, fields, distinct(inputs), tuple(dropped))
-    model, temperature = settings.get("model"), settings.get("temperature")
-    if type(model) is str:
-        call.model = model
-    if isinstance(temperature, (int, float)) and 0 <= temperature <= 2:
-        call.temperature = temperature
+    if "model" in settings and type(settings["model"]) is str:
+        call.model = settings["model"]
+    if "temperature" in settings and isinstance(heat := settings["temperature"], _NUMBERS) and 0 <= heat <= 2:
+        call.temperature = heat
     index, turn = path.record(call), given.get("iteration_idx", -1)
     messages = []
     for field in fields:
-        messages.append(_message((field, name, _reply(index, field), turn)))
+        messages.append(_new_tuple(Message, (field, name, _reply(index, field), turn)))
     return messages
 
 
@@ -161,6 +160,7 @@ def _run_on_test(path: Path, arguments: Arguments, keywords: Keywords) -> Messag
     return Message("answer", "Code Evaluator", output, -1)
 
 
+_TASK_INFO = Message("task", "User", Text("{task}", (TASK,)), -1)
 _AGENT_REPR = Function("__repr__", _agent_name, binds="method")
 _HARNESS = {
     "Info": Function("Info", _make_info),
