@@ -8,6 +8,7 @@ import pytest
 
 from flowodds import Workflow
 from flowodds.features.hashing import hash_ngrams
+from flowodds.features.memo import Memo
 from flowodds.inference.device import Device
 from flowodds.inference.folder import load_featurizer, locate
 from tracing.sources import adas, aflow
@@ -38,6 +39,21 @@ def test_words_are_cut_as_the_tokenizer_cuts_them(featurizer):
         assert words.token_ids(word).tolist() == words.tokenizer.encode(word, add_special_tokens=False).ids
 
 
+def test_texts_that_are_joined_from_known_ones_get_the_same_tokens(featurizer):
+    words, known = featurizer.text.words, ["Think First.", "then\nanswer", ""]
+    for text in (*known, "\n".join(known), "Think First.\n\nsomething new \nThink First."):
+        assert words.token_ids(text).tolist() == words.tokenizer.encode(text, add_special_tokens=False).ids
+
+
+def test_a_memo_keeps_to_its_room():
+    memo = Memo(str.upper, room=10_000, longest=2000)
+    for number in range(100):
+        text = f"x{number}" * 300
+        assert memo[text] == text.upper()
+        assert text in memo and sum(map(len, memo)) <= 12_000
+    assert memo["y" * 2001] and "y" * 2001 not in memo
+
+
 def test_an_embedding_does_not_depend_on_its_neighbours(featurizer):
     texts = ["", "vote", " ", "check the sum " * 6000, *("think, then answer " * n for n in range(1, 90))]
     alone = np.concatenate([featurizer.text.encode([text]) for text in texts])
@@ -47,7 +63,9 @@ def test_an_embedding_does_not_depend_on_its_neighbours(featurizer):
 def test_no_pair_of_tokens_spans_two_texts():
     chance = np.random.default_rng(0)
     lengths = [0, 1, 0, 9000, 2, *chance.integers(0, 600, 60), 0]
-    texts = [(chance.integers(0, 500, size, np.int32), salt % 12) for salt, size in enumerate(lengths)]
+    texts = [
+        (chance.integers(0, 500, size, np.int32).tobytes(), salt % 12) for salt, size in enumerate(lengths)
+    ]
     buckets, counts = hash_ngrams(texts)
     alone = [hash_ngrams([text])[0] for text in texts]
     assert counts == list(map(len, alone))

@@ -26,6 +26,7 @@ _CUES = {
     "confidence": "confidence score",
 }
 _CUE_OF = {word.encode(): cue for cue, words in _CUES.items() for word in words.split()}
+_CUE_WORDS = frozenset(_CUE_OF)
 _READ_CHARACTERS = 2000
 
 
@@ -35,7 +36,7 @@ def cues(prompt: str) -> tuple[str, ...]:
 
 def _cues(prompt: str) -> tuple[str, ...]:
     words = prompt.lower().encode("ascii", "replace").translate(_ONLY_LETTERS).split()
-    return tuple(sorted(set(filter(None, map(_CUE_OF.get, words)))))
+    return tuple(sorted({_CUE_OF[word] for word in _CUE_WORDS.intersection(words)}))
 
 
-_KNOWN = Memo(_cues, entries=2048, longest=_READ_CHARACTERS)
+_KNOWN = Memo(_cues, room=2_000_000, longest=_READ_CHARACTERS)

@@ -14,6 +14,7 @@ from flowodds.features.cues import cues
 from flowodds.tracing import Call, Trace
 from flowodds.tracing.record import TASK
 
+_FREE_FORM = "Custom"
 _BARE_PROMPT = 30  # characters: room for the inserted task, but not for an instruction
 
 
@@ -45,13 +46,20 @@ def describe_design(trace: Trace, answering: Mapping[int, float], feeding: set[i
     calls = [trace.calls[index] for index in feeding if index >= 0]
     if not calls:
         return Design()
+    votes, blind, uninstructed = 0, 0, False
+    for call in calls:
+        if "Ensemble" in call.operator:
+            votes = max(votes, len(_producers(call)))
+        else:
+            blind += TASK not in call.inputs
+            uninstructed |= call.operator == _FREE_FORM and len(call.prompt) < _BARE_PROMPT
     return Design(
-        votes=log1p(max([len(_producers(call)) for call in calls if _is_ensemble(call)], default=0)),
+        votes=log1p(votes),
         operators=log1p(len({call.operator for call in calls})),
         routes=log1p(len(answering)),
         runs_code=float(any(call.tools for call in trace.calls)),
-        blind=sum([TASK not in call.inputs and not _is_ensemble(call) for call in calls]) / len(calls),
-        uninstructed=float(any(_is_free_form(call) and len(call.prompt) < _BARE_PROMPT for call in calls)),
+        blind=blind / len(calls),
+        uninstructed=float(uninstructed),
         second_guessed=sum([odds for index, odds in answering.items() if _reviews(trace.calls[index])]),
     )
 
@@ -60,15 +68,7 @@ def _producers(call: Call) -> set[int]:
     return {source for source, _ in call.inputs if source >= 0}
 
 
-def _is_ensemble(call: Call) -> bool:
-    return "Ensemble" in call.operator
-
-
-def _is_free_form(call: Call) -> bool:
-    return call.operator == "Custom"
-
-
 def _reviews(call: Call) -> bool:
-    if not _is_free_form(call) or not _producers(call):
+    if call.operator != _FREE_FORM or not _producers(call):
         return False
     return not {"review", "revise"}.isdisjoint(cues(call.prompt))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import lru_cache
 from math import log1p
 from typing import NamedTuple
@@ -22,7 +23,8 @@ _MAX_WORDS = 12
 _MAX_HOPS = 5
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """Calls that repeat one statement with one prompt, such as the turns of a loop."""
 
     call: Call
@@ -42,16 +44,19 @@ def gather_facts(trace: Trace) -> Facts:
     calls = trace.calls
     answering: dict[int, float] = defaultdict(float)
     for result in trace.results:
-        producers = dict.fromkeys(index for index, _ in result.sources if index >= 0)
+        producers = {index: None for index, _ in result.sources if index >= 0}
         for index in producers:
             answering[index] += result.odds / len(producers)
     feeding = trace.upstream(set(answering))
     used = trace.upstream(feeding | trace.steering) if trace.steering else feeding
     depths: list[int] = []
+    seeing: set[int] = set()
     for index, call in enumerate(calls):
         deepest = 0
         for source, _ in call.inputs:
-            if 0 <= source < index and depths[source] > deepest:
+            if source < 0:
+                seeing.add(index)
+            elif source < index and depths[source] > deepest:
                 deepest = depths[source]
         depths.append(deepest + 1)
     finals = sorted(answering, key=answering.__getitem__, reverse=True)[:_MAX_FINAL_CALLS]
@@ -63,7 +68,7 @@ def gather_facts(trace: Trace) -> Facts:
     named[f"depth {_bucket(final_depth)}"] = 1
     named[f"feeding {_bucket(len(feeding) - (-1 in feeding))}"] = 1
     _ending_facts(trace, named)
-    solvers = {index for index in feeding if index >= 0 and _solves(calls[index])}
+    solvers = {index for index in feeding & seeing if _solves(calls[index])}
     final_odds = sum(map(answering.__getitem__, finals))
     for index in finals:
         _final_call_facts(trace, calls[index], answering[index] / final_odds, solvers, named)
@@ -80,7 +85,6 @@ def gather_facts(trace: Trace) -> Facts:
             named[f"link {steps[source].call.operator} {steps[target].call.operator}"] = 0.5
 
     count = max(len(calls), 1)
-    seeing = {index for index, call in enumerate(calls) if TASK in call.inputs}
     numbers = (
         log1p(trace.llm_calls[0]),
         log1p(trace.llm_calls[1]),
@@ -113,13 +117,9 @@ def _bucket(count: int) -> int:
     return count if count < 6 else 3 + count.bit_length()
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return _first_words(text[:200])
-
-
 @lru_cache(maxsize=1024)
-def _first_words(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(text.lower())[:_MAX_WORDS])
+def _word_facts(kind: str, text: str) -> tuple[str, ...]:
+    return tuple(f"{kind} {word}" for word in _WORD.findall(text.lower())[:_MAX_WORDS])
 
 
 @lru_cache(maxsize=1024)
@@ -137,9 +137,7 @@ def _answer_share(result: Result) -> float:
 
 
 def _solves(call: Call) -> bool:
-    """Whether it works on the task itself, with room to reason before it answers."""
-    if TASK not in call.inputs:
-        return False
+    """Whether a call that sees the task works on it, with room to reason before it answers."""
     if call.operator != "Agent":
         return len(call.inputs) == 1 and call.operator != "Rephrase"
     later = " ".join(call.fields[1:])
@@ -170,25 +168,50 @@ def _ending_facts(trace: Trace, named: dict[str, float]) -> None:
         if not result.sources or result.sources[0][0] < 0:
             continue
         index, field = result.sources[0]
-        call, kind = trace.calls[index], _field_kind(field)
+        call = trace.calls[index]
         position = call.fields.index(field) if field in call.fields else 0
-        before = call.fields[:position]
-        thinks = any(map(_THOUGHT.search, before))
-        for fact in (
-            f"returns {form} {kind}",
-            f"field {call.operator} {field}",
-            f"position {position} of {len(call.fields)}",
-            f"field {kind} thinks first {thinks}",
-            f"field {kind} is last {position == len(call.fields) - 1}",
-            f"field {kind} sees task {TASK in call.inputs}",
-            f"field {kind} edited {bool(result.edits)}",
-            # Some APIs sort a JSON reply's keys, which moves the field that an index picks.
-            f"sorted keys give {kind} {_field_kind(sorted(call.fields or (field,))[position])}",
-            f"mixed fields {len({_field_kind(name) for _, name in result.sources}) > 1}",
+        for fact in _answer_facts(
+            form,
+            call.operator,
+            field,
+            position,
+            len(call.fields),
+            any(map(_THOUGHT.search, call.fields[:position])),
+            TASK in call.inputs,
+            bool(result.edits),
+            sorted(call.fields or (field,))[position],
+            len(result.sources) > 1 and len({_field_kind(name) for _, name in result.sources}) > 1,
         ):
             named[fact] += odds
-        for word in _words(field):
-            named[f"field word {word}"] += odds
+
+
+@lru_cache(maxsize=1024)
+def _answer_facts(
+    form: str,
+    operator: str,
+    field: str,
+    position: int,
+    fields: int,
+    thinks: bool,
+    sees_task: bool,
+    is_edited: bool,
+    if_sorted: str,
+    is_mixed: bool,
+) -> tuple[str, ...]:
+    kind = _field_kind(field)
+    return (
+        f"returns {form} {kind}",
+        f"field {operator} {field}",
+        f"position {position} of {fields}",
+        f"field {kind} thinks first {thinks}",
+        f"field {kind} is last {position == fields - 1}",
+        f"field {kind} sees task {sees_task}",
+        f"field {kind} edited {is_edited}",
+        # Some APIs sort a JSON reply's keys, which moves the field that an index picks.
+        f"sorted keys give {kind} {_field_kind(if_sorted)}",
+        f"mixed fields {is_mixed}",
+        *_word_facts("field word", field[:200]),
+    )
 
 
 def _final_call_facts(
@@ -212,12 +235,17 @@ def _final_call_facts(
     for operator, field, solves in dict.fromkeys(read):
         named[f"final reads {operator} {field}"] = 0.5 * share
         named[f"final reads {_field_kind(field)} of solver {solves}"] = 0.5 * share
-    setting = f"{call.operator} alone {not inputs}"
     for cue in cues(call.prompt):
-        named[f"final cue {cue}"] += 0.5 * share
-        named[f"final cue {cue} {setting}"] += 0.3 * share
-    for word in _words(call.name):
-        named[f"final name {word}"] += 0.5 * share
+        general, particular = _final_cue_facts(cue, call.operator, not inputs)
+        named[general] += 0.5 * share
+        named[particular] += 0.3 * share
+    for fact in _word_facts("final name", call.name[:200]):
+        named[fact] += 0.5 * share
+
+
+@lru_cache(maxsize=256)
+def _final_cue_facts(cue: str, operator: str, is_alone: bool) -> tuple[str, str]:
+    return f"final cue {cue}", f"final cue {cue} {operator} alone {is_alone}"
 
 
 def _step_facts(call: Call, *, feeds: bool, named: dict[str, float]) -> None:
@@ -249,12 +277,16 @@ def _cue_facts(found: tuple[str, ...], turn: str) -> dict[str, float]:
 def _merge_repeats(
     trace: Trace, answering: dict[int, float], feeding: set[int], used: set[int], depths: list[int]
 ) -> tuple[list[Step], list[tuple[int, int]]]:
-    groups: dict[object, list[int]] = defaultdict(list)
+    number_of: dict[object, int] = {}
+    groups: list[list[int]] = []
+    step_of = []
     for index, call in enumerate(trace.calls):
-        groups[index if call.line is None else (call.line, call.operator, call.prompt, call.fields)].append(
-            index
-        )
-    step_of = {index: number for number, members in enumerate(groups.values()) for index in members}
+        key = index if call.line is None else (call.line, call.operator, call.prompt, call.fields)
+        step_of.append(number := number_of.setdefault(key, len(groups)))
+        if number < len(groups):
+            groups[number].append(index)
+        else:
+            groups.append([index])
     links = {
         (step_of[source], step_of[target]): None
         for target, call in enumerate(trace.calls)
@@ -262,14 +294,14 @@ def _merge_repeats(
         if source >= 0
     }
     steps = []
-    for members in groups.values():
+    for members in groups:
         call = trace.calls[members[-1]]
         numbers = (
             sum(filter(None, map(answering.get, members)), 0.0),
-            float(not feeding.isdisjoint(members)),
-            float(not used.isdisjoint(members)),
-            float(TASK in call.inputs),
-            float(bool(call.dropped)),
+            0.0 if feeding.isdisjoint(members) else 1.0,
+            0.0 if used.isdisjoint(members) else 1.0,
+            1.0 if TASK in call.inputs else 0.0,
+            1.0 if call.dropped else 0.0,
             log1p(len(members)),
             log1p(len(call.inputs)),
             log1p(depths[members[-1]]),
@@ -277,7 +309,7 @@ def _merge_repeats(
             log1p(len(call.prompt)) / 4,
             trace.calls[members[0]].odds,
             0.0 if call.temperature is None else call.temperature - 0.5,
-            float(bool(call.tools)),
+            1.0 if call.tools else 0.0,
             log1p(call.llm_calls[1]),
         )
         steps.append(Step(call, numbers))

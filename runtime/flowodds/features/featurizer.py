@@ -9,7 +9,6 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flowodds.features import hashing, wording
 from flowodds.features.arrays import Columns, WorkflowFeatures, cut, end_to_end, from_columns
@@ -44,8 +43,10 @@ class Featurizer:
 
     def __init__(self, text: TextEncoder, code: TextEncoder) -> None:
         self.text, self.code = text, code
-        self._intents = Memo(partial(wording.read_intent, vocabulary=text.words), entries=8192, longest=1000)
-        self._styles = Memo(partial(wording.style, vocabulary=text.words), entries=2048, longest=2000)
+        self._intents = Memo(
+            partial(wording.read_intent, vocabulary=text.words), room=3_000_000, longest=1000
+        )
+        self._styles = Memo(partial(wording.style, vocabulary=text.words), room=1_000_000, longest=2000)
 
     def workflows(
         self, workflows: Sequence[Workflow], traces: Sequence[Trace], model: str | None = None
@@ -56,6 +57,7 @@ class Featurizer:
         texts = [view_texts(*pair, name_llms=False) for pair in zip(workflows, facts, strict=True)]
         prose = encode_groups(self.text, [group.prose for group in texts])
         intents = per_group(self.intents, [group.prose[:-2] for group in texts])
+        styles = [self._styles[group.prose[-1]] for group in texts]
         code = encode_groups(self.code, [group.code for group in texts])
         named, ngrams, shares, llms = [], [], [], []
         for workflow, trace, own, words in zip(workflows, traces, facts, texts, strict=True):
@@ -68,7 +70,6 @@ class Featurizer:
             working = _working_steps(own)
             shares.append(_step_shares(own, working))
             llms.append(_llm_shares(own, working, workflow.model or model or ""))
-        styles = [self._styles[group.prose[-1]] for group in texts]
         return from_columns(
             {
                 **view_columns(facts, prose, code),
@@ -105,11 +106,11 @@ class Featurizer:
             "ngram_weights": cut(np.array(weights, np.float32).repeat(counts), lengths),
         }
 
-    def _salted_tokens(self, batch: list[Ngrams]) -> Iterator[tuple[NDArray[np.int32], int]]:
+    def _salted_tokens(self, batch: list[Ngrams]) -> Iterator[tuple[bytes, int]]:
         for dialect, program, prompt, prompt_salt, _ in batch:
             salt = 2 * hashing.DIALECTS.index(dialect)
-            yield self.code.words.token_ids(program), salt
-            yield self.text.words.token_ids(prompt), salt + 1 + prompt_salt
+            yield self.code.words.packed[program], salt
+            yield self.text.words.packed[prompt], salt + 1 + prompt_salt
 
 
 def as_scored(workflows: Sequence[Workflow], traces: Sequence[Trace]) -> tuple[list[Workflow], list[Trace]]:

@@ -26,23 +26,23 @@ def _bucket(name: str, size: int) -> int:
     return crc32(name.encode("utf-8", "replace")) % size
 
 
-_FACT_BUCKET = Memo(lambda name: _bucket(name, FACT_BUCKETS), entries=20_000, longest=200)
+_FACT_BUCKET = Memo(lambda name: _bucket(name, FACT_BUCKETS), room=2_500_000, longest=200)
 
 
 def hash_facts(facts: Iterable[str]) -> NDArray[np.int32]:
     return np.fromiter(map(_FACT_BUCKET.__getitem__, facts), np.int32)
 
 
-def hash_ngrams(texts: Iterable[tuple[NDArray[np.int32], int]]) -> tuple[NDArray[np.int32], list[int]]:
-    """For each text, given as its tokens and a salt: the distinct buckets of all tokens and adjacent pairs.
+def hash_ngrams(texts: Iterable[tuple[bytes, int]]) -> tuple[NDArray[np.int32], list[int]]:
+    """For each text, given as packed tokens and a salt: the distinct buckets of tokens and adjacent pairs.
 
     Returns them end to end, and how many each text has.
     """
     buckets, counts = [np.zeros(0, np.int32)], []
     for chunk in _chunks(texts):
-        lengths = [len(tokens) for tokens, _ in chunk]
+        lengths = [len(tokens) // 4 for tokens, _ in chunk]
         salts = np.array([salt << 20 for _, salt in chunk], np.uint32).repeat(lengths)
-        single = (np.concatenate([tokens for tokens, _ in chunk]).view(np.uint32) + salts) * _SINGLE
+        single = (np.frombuffer(b"".join([tokens for tokens, _ in chunk]), np.uint32) + salts) * _SINGLE
         pairs = (single[:-1] ^ (single[1:] >> _MIX)) * _PAIR
         # With its text's number above each bucket, one sort serves the whole chunk.
         starts = np.arange(len(chunk) + 1, dtype=np.uint32) * np.uint32(NGRAM_BUCKETS)
@@ -58,11 +58,11 @@ def hash_ngrams(texts: Iterable[tuple[NDArray[np.int32], int]]) -> tuple[NDArray
     return np.concatenate(buckets), counts
 
 
-def _chunks(texts: Iterable[tuple[NDArray[np.int32], int]]) -> Iterator[list[tuple[NDArray[np.int32], int]]]:
+def _chunks(texts: Iterable[tuple[bytes, int]]) -> Iterator[list[tuple[bytes, int]]]:
     chunk, size = [], 0
     for text in texts:
         chunk.append(text)
-        size += 1 + len(text[0])
+        size += 1 + len(text[0]) // 4
         if size >= _CHUNK_TOKENS:
             yield chunk
             chunk, size = [], 0

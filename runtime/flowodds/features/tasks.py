@@ -42,5 +42,5 @@ def _bulk(text: str, vocabulary: WordCache) -> float:
         sum(map(text.count, "([{")),
         len(text.rpartition("\n")[2]),  # the question, where a passage comes first
     )
-    size = log1p(len(vocabulary.token_ids(text))) + log1p(len(set(words)))
+    size = log1p(vocabulary.count_tokens(text)) + log1p(len(set(words)))
     return (size + 0.2 * sum(map(log1p, details))) / 8 - 1.2

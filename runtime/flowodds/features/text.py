@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -42,31 +43,41 @@ class WordCache(Memo[bytes]):
     """Token ids by whitespace-separated word. Candidates share most words, so few reach the tokenizer."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        super().__init__(self._tokenize, entries=200_000, longest=64)
+        super().__init__(self._tokenize, room=20_000_000, longest=64)
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
-        self._cuts_like_bert = isinstance(tokenizer.normalizer, BertNormalizer) and isinstance(
-            tokenizer.pre_tokenizer, BertPreTokenizer
+        self._cuts_like_bert = (
+            isinstance(tokenizer.normalizer, BertNormalizer)
+            and tokenizer.normalizer.lowercase
+            and isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
         )
+        self._cut = tokenizer.model.tokenize
         added = [re.escape(token.content) for token in tokenizer.get_added_tokens_decoder().values()]
-        self._added_token = re.compile("|".join(added) or "(?!)", re.IGNORECASE)
+        self._added = re.compile("|".join(added) or "(?!)", re.IGNORECASE)
         # The bytes of a whole text's ids. Several features read one text, and siblings share many.
-        self.packed = Memo(self._join, entries=8192, longest=6000)
+        self.packed = Memo(self._join, room=10_000_000, longest=20_000)
 
     def token_ids(self, text: str) -> NDArray[np.int32]:
         return np.frombuffer(self.packed[text], np.int32)
 
+    def count_tokens(self, text: str) -> int:
+        return len(self.packed[text]) // 4
+
     def _tokenize(self, word: str) -> bytes:
-        # BERT cuts at every mark, and most new words, such as `agent([task,`, are made of known pieces.
-        is_plain = word.isascii() and word.isprintable() and not self._added_token.search(word)
-        if self._cuts_like_bert and is_plain and len(pieces := _BERT_PIECE.findall(word)) > 1:
-            return b"".join(map(self.__getitem__, pieces))
-        return np.array(
-            self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids, np.int32
-        ).tobytes()
+        if self._cuts_like_bert and word.isascii() and word.isprintable() and not self._added.search(word):
+            # BERT cuts at every mark, and most new words, such as `agent([task,`, are made of known pieces.
+            if not word.isalnum() and len(word) > 1:
+                return b"".join(map(self.__getitem__, _BERT_PIECE.findall(word)))
+            # The model alone takes a fifth of the time of the whole pipeline.
+            ids = [token.id for token in self._cut(word.lower())]
+        else:
+            ids = self.tokenizer.encode(well_formed(word), add_special_tokens=False).ids
+        return array("i", ids).tobytes()
 
     def _join(self, text: str) -> bytes:
+        if "\n" in text and self.packed.get(text.partition("\n")[0]):  # prompts just read one by one
+            return b"".join([self.packed.get(line) or self._join(line) for line in text.split("\n")])
         return b"".join(map(self.__getitem__, text.split()))
 
 

@@ -49,13 +49,16 @@ def read_intent(prompt: str, vocabulary: WordCache) -> Intent:
     count = len(words) or 1
     numbers = (
         log1p(len(words)) / 2 - 1,
-        log1p(len(vocabulary.token_ids(text)) / count),
+        log1p(vocabulary.count_tokens(text) / count),
         len(set(words)) / count,
         2 * sum(map(_GLUE.__contains__, words)) / count,
         sum(map(str.isalpha, words)) / count,
         float(text.isascii()),
     )
-    start = max([text.rfind(end) + len(end) if end in text else 0 for end in _SENTENCE_ENDS])
+    start = 0
+    for end in _SENTENCE_ENDS:
+        if (at := text.rfind(end, start)) >= 0:
+            start = at + len(end)
     negated = _NEGATED.findall(f" {lower}") if any(map(lower.__contains__, _SIGNS_OF_NEGATION)) else ()
     return Intent(" ".join(negated), text[start:] if start else prompt, numbers)
 
@@ -69,7 +72,7 @@ def is_template(prompt: str) -> bool:
     return _NAMED_SLOT.search(prompt) is not None
 
 
-def style(prompt: str, vocabulary: WordCache) -> list[float]:
+def style(prompt: str, vocabulary: WordCache) -> tuple[float, ...]:
     """Length, then layout and signs of misspelling. Length is the larger, as it carries over best."""
     length, scale = log1p(max(len(prompt), _SHORTEST)), brevity(prompt) ** 0.5
     lengths = [length / 2 - 2.5, *[max(length - knee, 0) for knee in (4.5, 5.5)]]
@@ -77,7 +80,8 @@ def style(prompt: str, vocabulary: WordCache) -> list[float]:
     tokens, words, ending = vocabulary.token_ids(prompt), prompt.split(), prompt.strip()[-1:]
     count, slots = len(words) or 1, len(_SLOT.findall(prompt))
     # A word that the tokenizer must split is rare or misspelt. Each token takes four bytes.
-    split = sum([len(vocabulary[word]) > 4 for word in filter(str.isalpha, words)])
+    sizes = [*map(len, map(vocabulary.__getitem__, filter(str.isalpha, words)))]
+    split = len(sizes) - sizes.count(4) - sizes.count(0)
     details = (
         log1p(split),
         5 * split / count,
@@ -92,7 +96,7 @@ def style(prompt: str, vocabulary: WordCache) -> list[float]:
         prompt.startswith("\n"),
         prompt.lstrip()[:1].islower(),
     )
-    return [3 * value for value in lengths] + [scale * float(value) for value in details]
+    return (*[3 * value for value in lengths], *[scale * float(value) for value in details])
 
 
 def layout_facts(prompt: str) -> dict[str, float]:
