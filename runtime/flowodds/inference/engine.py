@@ -16,6 +16,7 @@ from flowodds.features.text import Floats
 from flowodds.findings import Finding
 from flowodds.inference.abilities import look_up_abilities
 from flowodds.inference.cache import Cache
+from flowodds.inference.collector import seldom_collecting
 from flowodds.inference.device import SIZES, Device
 from flowodds.inference.folder import GRAPHS, load_featurizer, read_manifest
 from flowodds.inference.llms import LlmTable
@@ -77,8 +78,8 @@ class Engine:
     def __init__(self, folder: Path, device: Device, llms: LlmTable) -> None:
         self.manifest = read_manifest(folder)
         self.device, self.llms = device, llms
-        self._encode_workflows, self._encode_tasks, self._head = (
-            device.load(folder / name) for name in GRAPHS
+        self._encode_workflows, self._encode_tasks, self._head = map(
+            device.load, map(folder.joinpath, GRAPHS)
         )
         self.featurizer = load_featurizer(folder, device)
         self._memory = Memory.load(folder)
@@ -160,18 +161,20 @@ class Engine:
             yield Batch(places, batch, self.device.place(np.array([encoded.state for encoded in batch])))
         for start in range(0, len(new), sizes.stream):
             chosen = new[start : start + sizes.stream]
-            traced = [traces.get(workflow.trace_key) or workflow.trace_once() for workflow in chosen]
-            yield from map(encode, self._runs(chosen, traced, model, self.device.name))
+            yield from map(encode, self.prepare(chosen, model, self.device.name, traces).runs)
 
-    def prepare(self, workflows: Sequence[Workflow], model: str | None, device: str) -> Prepared:
+    def prepare(
+        self, workflows: Sequence[Workflow], model: str | None, device: str, traces: Mapping[str, Trace] = {}
+    ) -> Prepared:
         """All the work on these workflows that comes before the graphs, in runs that suit `device`."""
         distinct = list({workflow.trace_key: workflow for workflow in workflows}.values())
-        traces = [workflow.trace_once() for workflow in distinct]
-        return Prepared(list(self._runs(distinct, traces, model, device)))
+        with seldom_collecting():  # syntax trees, traces and features are many objects, and hold no cycles
+            return Prepared(list(self._runs(distinct, traces, model, device)))
 
     def _runs(
-        self, workflows: Sequence[Workflow], traces: Sequence[Trace], model: str | None, device: str
+        self, workflows: Sequence[Workflow], known: Mapping[str, Trace], model: str | None, device: str
     ) -> Iterator[Run]:
+        traces = [known.get(workflow.trace_key) or workflow.trace_once() for workflow in workflows]
         features = self.featurizer.workflows(workflows, traces, model)
         unfamiliar = self._memory.unfamiliar_workflows(features) | np.array([t.incomplete for t in traces])
         abilities = look_up_abilities(self.llms, features, self._memory.corrections)
