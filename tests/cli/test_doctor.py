@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from flowodds import Scorer
 from flowodds.batch import diagnosis, selfcheck
 from flowodds.cli.doctor import doctor
+from flowodds.errors import DeviceError
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +47,8 @@ def test_wrong_odds_on_the_cpu_fail(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "status"), [(0, "ok"), (0.01, "mismatch"), (np.nan, "mismatch"), ("a crash", "failed")]
+    ("fault", "status"),
+    [(0, "ok"), (0.01, "mismatch"), (np.nan, "mismatch"), ("a crash", "failed"), (DeviceError, "failed")],
 )
 def test_a_gpu_that_goes_wrong_only_on_full_batches(monkeypatch, fault, status):
     def load(device):
@@ -54,6 +56,8 @@ def test_a_gpu_that_goes_wrong_only_on_full_batches(monkeypatch, fault, status):
         score = scorer.engine.score
 
         def faulty(batch, tasks):
+            if fault is DeviceError:
+                raise DeviceError("out of memory")
             odds, logits = score(batch, tasks)
             return (odds + fault if len(tasks.texts) == 100 else odds), logits
 
@@ -62,7 +66,7 @@ def test_a_gpu_that_goes_wrong_only_on_full_batches(monkeypatch, fault, status):
         return scorer
 
     install(monkeypatch, "onnxruntime-gpu")
-    monkeypatch.setattr(selfcheck, "Scorer", SimpleNamespace(load=load))
+    monkeypatch.setattr(diagnosis, "Scorer", SimpleNamespace(load=load))
     result = examine("--format", "json")
     assert json.loads(result.stdout, parse_constant=pytest.fail)["devices"]["cuda"]["status"] == status
     assert result.exit_code == (status != "ok")

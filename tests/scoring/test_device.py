@@ -69,6 +69,42 @@ def test_the_gpu_edition_says_why_it_is_on_the_cpu(gpu_edition, monkeypatch, cap
     assert capfd.readouterr().out == ""
 
 
+@pytest.fixture
+def card(gpu_edition, runtime, monkeypatch):
+    """The class of its sessions, which claim to be on CUDA."""
+    monkeypatch.setattr(cuda, "find_driver", lambda: cuda.Driver(gpus=1, cuda=13))
+    monkeypatch.setattr(cuda, "preload_libraries", lambda _: [])
+    session = runtime.capi.onnxruntime_inference_collection.InferenceSession
+    monkeypatch.setattr(session, "get_providers", lambda _: [cuda.PROVIDER, device._CPU])
+    return session
+
+
+def failing(cause):
+    def fail(*_):
+        raise RuntimeError(
+            f"[ONNXRuntimeError] : 1 : FAIL : {'/onnxruntime_src/cuda_call.cc ' * 20}\n{cause}"
+        )
+
+    return fail
+
+
+def test_a_card_that_loads_a_graph_and_cannot_run_it(card, monkeypatch):
+    assert Scorer.load().device == "cuda"
+    monkeypatch.setattr(card, "run", failing("no kernel image is available"))
+    with pytest.warns(RuntimeWarning, match="using the CPU.*no kernel image") as warned:
+        assert Scorer.load().score([chain(2, 0)], ["What is 2 + 2?"]).all()
+    assert [warning.filename for warning in warned] == [__file__]
+    with pytest.raises(DeviceError, match="no kernel image"):
+        Scorer.load(device="cuda")
+
+
+def test_a_card_that_fails_while_scoring(card, monkeypatch):
+    scorer = Scorer.load()
+    monkeypatch.setattr(card, "run_with_iobinding", failing("Failed to allocate memory"))
+    with pytest.raises(DeviceError, match=r"failed while scoring .*Failed to allocate memory.*device 'cpu'"):
+        scorer.score([chain(2, 0)], ["What is 2 + 2?"])
+
+
 def test_two_wheels_that_overwrite_each_other(runtime, monkeypatch):
     monkeypatch.setattr(cuda, "_installed", lambda name: True)
     with pytest.warns(RuntimeWarning, match="overwrite each other"):

@@ -10,6 +10,7 @@ from typing import Any
 from flowodds.batch.selfcheck import TOLERANCE, SelfCheck
 from flowodds.errors import FlowoddsError
 from flowodds.inference import cuda
+from flowodds.scorer import Scorer
 
 _PACKAGES = (
     *("flowodds", "flowodds-gpu", "onnxruntime", "onnxruntime-gpu", "onnxruntime-ep-webgpu"),
@@ -50,9 +51,11 @@ def diagnose() -> dict[str, Any]:
 
 def _try_device(check: SelfCheck, name: str) -> dict[str, Any]:
     try:
-        figures = asdict(check.run(name))
+        scorer = Scorer.load(device=name)
     except FlowoddsError as error:
         return {"status": "failed" if name == "cpu" else "unavailable", "detail": str(error)}
+    try:
+        figures = asdict(check.run(scorer))
     except Exception as error:  # onnxruntime's exceptions share no base class
         return {"status": "failed", "detail": " ".join(str(error).split())}
     return {"status": "ok" if figures.pop("ok") else "mismatch", **figures}

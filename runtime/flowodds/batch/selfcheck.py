@@ -46,7 +46,7 @@ class DeviceCheck:
 
 
 class SelfCheck:
-    """Call `run` with "cpu" first: the others are compared with it."""
+    """Call `run` with a scorer on the CPU first: the others are compared with it."""
 
     def __init__(self) -> None:
         stored: dict[str, Any] = json.loads(STORED.read_bytes())
@@ -59,12 +59,10 @@ class SelfCheck:
         self._many_tasks = [f"{at}. {text}" for at, text in zip(range(_TIMED_TASKS), cycle(self._tasks))]
         self._first: tuple[Floats, float] | None = None
 
-    def run(self, device: str) -> DeviceCheck:
-        """Raises DeviceError if the device does not load."""
-        scorer = Scorer.load(device=device)
+    def run(self, scorer: Scorer) -> DeviceCheck:
         odds = scorer.score(self._workflows, self._tasks)
         started = time.perf_counter()
-        prepared = scorer.engine.prepare(self._many_workflows, None, device)
+        prepared = scorer.engine.prepare(self._many_workflows, None, scorer.device)
         preparing = time.perf_counter() - started
         # A GPU compiles and allocates on the first pass. Prepared runs bypass the cache, so both do the work.
         for _ in range(2):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from flowodds.inference import cuda, webgpu
 
 DEVICES = ("auto", "cpu", "cuda", "webgpu")
 _CPU = "CPUExecutionProvider"
+_TYPES = {"tensor(float)": np.float32, "tensor(int32)": np.int32, "tensor(int64)": np.int64}
 _QUIET = 4
 _TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
@@ -100,12 +102,14 @@ class Device:
                 # TF32 would move scores by more than the promised tolerance.
                 session = self._session(file, [(cuda.PROVIDER, {"use_tf32": "0"}), _CPU])
                 if cuda.PROVIDER in session.get_providers():
+                    # A session also loads on a card that is too old or too full to run it.
+                    session.run(None, _blank_inputs(session))
                     self.name = "cuda"
                     return Graph(session, self)
                 causes = self._complaints[:1] or ["its libraries were not found"]
             except Exception as error:  # onnxruntime's exceptions share no base class
                 causes = [*self._complaints[:1], str(error)]
-            cause = "; ".join(" ".join(text.split())[:200] for text in causes)
+            cause = "; ".join(map(_brief, causes))
             self._give_up_cuda(f"CUDA did not load ({cause}): update the NVIDIA driver, or {cuda.REINSTALL}")
         try:
             return Graph(self._session(file, [_CPU]), self)
@@ -115,10 +119,11 @@ class Device:
     def place(self, array: np.ndarray) -> Any:
         """Copy an array to the device, for use in several runs."""
         copy = partial(self._runtime.OrtValue.ortvalue_from_numpy, np.ascontiguousarray(array), self.name, 0)
-        if self.name == "webgpu":
-            with webgpu.LOCK:
-                return webgpu.Guarded(copy())
-        return copy()
+        with _explaining(self.name):
+            if self.name == "webgpu":
+                with webgpu.LOCK:
+                    return webgpu.Guarded(copy())
+            return copy()
 
     def _session(self, file: Path, providers: list[Any]) -> Any:
         return self._runtime.InferenceSession(str(file), self._options(), providers, enable_fallback=0)
@@ -145,14 +150,15 @@ class Graph:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         binding = self._session.io_binding()
-        for name in self._inputs:
-            if isinstance(inputs[name], np.ndarray):
-                binding.bind_cpu_input(name, inputs[name])
-            else:
-                binding.bind_ortvalue_input(name, inputs[name])
-        for name in self._outputs:
-            binding.bind_output(name, self._device)
-        self._session.run_with_iobinding(binding)
+        with _explaining(self._device):
+            for name in self._inputs:
+                if isinstance(inputs[name], np.ndarray):
+                    binding.bind_cpu_input(name, inputs[name])
+                else:
+                    binding.bind_ortvalue_input(name, inputs[name])
+            for name in self._outputs:
+                binding.bind_output(name, self._device)
+            self._session.run_with_iobinding(binding)
         return list(binding.get_outputs())
 
 
@@ -165,6 +171,30 @@ class _WebGpuGraph(Graph):
     def __del__(self) -> None:
         with webgpu.LOCK:
             del self._session
+
+
+def _blank_inputs(session: Any) -> dict[str, np.ndarray]:
+    return {
+        given.name: np.zeros([n if isinstance(n, int) else 2 for n in given.shape], _TYPES[given.type])
+        for given in session.get_inputs()
+    }
+
+
+@contextmanager
+def _explaining(device: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if device == "cpu":
+            raise
+        remedy = "free some of the GPU's memory, update its driver, or choose device 'cpu'"
+        raise DeviceError(f"device {device!r} failed while scoring ({_brief(error)}): {remedy}") from error
+
+
+def _brief(said: object) -> str:
+    """onnxruntime puts the cause last, after the paths and signatures of its own source."""
+    text = " ".join(str(said).split())
+    return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
 
 
 def import_onnxruntime() -> Any:
