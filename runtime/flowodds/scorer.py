@@ -273,9 +273,13 @@ def _has_error(findings: Sequence[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 
 
-def _listed(values: Iterable[Any], name: str) -> list[Any]:
+def require_many(values: object, name: str) -> None:
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not a single {type(values).__name__}")
+
+
+def _listed(values: Iterable[Any], name: str) -> list[Any]:
+    require_many(values, name)
     return list(values)
 
 

@@ -38,6 +38,11 @@ def test_a_stream_is_ranked_as_the_scorer_ranks_a_list(candidates, tmp_path):
         (["def forward"], TEXTS, {}, r"workflows\[0\] is a str"),
         ([], [], {}, "at least one task"),
         ([], "One task?", {}, "not a single str"),
+        ([], {"text": "One task?"}, {}, "not a single dict"),
+        ("candidates.jsonl", TEXTS, {}, "workflows must be a list"),
+        ([], TEXTS, {"scorer": "folder"}, "Scorer.load"),
+        ([], TEXTS, {"ray": True}, "flowodds.batch.Ray"),
+        ([], TEXTS, {"leaders": -1}, "must be a count"),
         ([], TEXTS, {"workers": 0}, "positive integer"),
     ],
 )

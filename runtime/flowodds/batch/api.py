@@ -11,7 +11,7 @@ from flowodds.batch.ray_engine import Ray, score_on_ray
 from flowodds.batch.workers import score_locally
 from flowodds.errors import InputError
 from flowodds.inference.device import SIZES
-from flowodds.scorer import Scorer
+from flowodds.scorer import Scorer, require_many
 from flowodds.task import Task, task_text
 from flowodds.workflow import Workflow
 
@@ -43,8 +43,14 @@ def score_all(
         on_refused: is given the error of each workflow that cannot be read, and the rest are still scored.
             Without it, the first is raised.
     """
-    if isinstance(tasks, str):
-        raise InputError("tasks must be a list, not a single str")
+    require_many(workflows, "workflows")
+    require_many(tasks, "tasks")
+    if not isinstance(scorer, Scorer | None):
+        raise InputError(f"scorer must come from Scorer.load, and not be a {type(scorer).__name__}")
+    if not isinstance(ray, Ray | None):
+        raise InputError(f"ray must be a flowodds.batch.Ray, not {ray!r}")
+    if not isinstance(leaders, int) or leaders < 0:
+        raise InputError(f"leaders must be a count, not {leaders!r}")
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise InputError(f"workers must be a positive integer, not {workers!r}")
     texts = [task_text(task) for task in tasks]
