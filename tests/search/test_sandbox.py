@@ -1,15 +1,18 @@
+import contextlib
 import dataclasses
 import shutil
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from flowodds_search import Sandbox
 from flowodds_search.errors import Outage, SandboxUnavailable, WorkflowFailure
-from flowodds_search.sandbox import bubblewrap
-from flowodds_search.sandbox.spares import started_ahead
+from flowodds_search.sandbox import bubblewrap, forks
+from flowodds_search.sandbox.forks import forking
 from flowodds_search.sandbox.state import sandbox_state
 
 needs_bubblewrap = pytest.mark.skipif(not Sandbox().isolated, reason="bubblewrap is not usable here")
@@ -21,14 +24,24 @@ def no_bubblewrap(monkeypatch):
 
 
 @pytest.fixture(
-    params=[*(pytest.param(kind, marks=needs_bubblewrap) for kind in ("isolated", "spare")), "unisolated"]
+    params=[*(pytest.param(kind, marks=needs_bubblewrap) for kind in ("isolated", "forked")), "unisolated"]
 )
 def box(request):
     if request.param == "unisolated":
         request.getfixturevalue("no_bubblewrap")
     plain = Sandbox(allow_unisolated=True, memory_mb=256, scratch_mb=4)
-    with started_ahead(plain, 2 if request.param == "spare" else 1) as sandbox:
+    with forking(plain) if request.param == "forked" else contextlib.nullcontext(plain) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def forked():
+    with forking(Sandbox()) as sandbox:
+        sandbox.run_program("pass")
+        if not sandbox.forker.works:
+            pytest.skip("bubblewrap may not keep capabilities here")
+        yield sandbox
+        assert sandbox.forker.works
 
 
 def forward(body):
@@ -102,36 +115,92 @@ def test_a_sandbox_that_cannot_start_is_an_outage(no_bubblewrap, sandbox, monkey
         sandbox.run_program("pass")
 
 
-@needs_bubblewrap
-def test_spares_start_ahead_serve_one_run_each_and_are_all_ended(monkeypatch):
-    children, spawn = [], Sandbox._spawn
-    monkeypatch.setattr(Sandbox, "_spawn", lambda *given: children.append(child := spawn(*given)) or child)
-    code = "import os; found = os.path.exists('mark'); open('mark', 'w').close()"
-    with started_ahead(Sandbox(), 3) as sandbox:
-        for _ in range(4):
-            # The spares outlive the thread whose run called for them.
-            with ThreadPoolExecutor(1) as thread:
-                assert thread.submit(sandbox.run_program, code, expression="found").result().value == "False"
-        for spare in sandbox.spares._waiting:
-            spare.result()
-        assert sum(child._process.poll() is None for child in children) == 3
-    assert len(children) == 7
-    assert all(child._process.returncode is not None for child in children)
+LEAVE_MARKS = """import ctypes, os, socket
+libc, listener, terminal = ctypes.CDLL(None), socket.create_server(("127.0.0.1", 4000)), os.openpty()
+seen = [os.listdir("/tmp"), sorted(os.listdir("/dev/pts")), libc.shmget(7, 0, 0), hasattr(json, "mark")]
+seen += [os.getpid(), os.getsid(0), socket.create_connection(("127.0.0.1", 4000)).getpeername()[1]]
+open("mark", "w").close()
+json.mark = libc.shmget(7, 64, 0o1666)
+"""
 
 
 @needs_bubblewrap
-def test_a_spare_is_not_used_under_other_limits():
-    with started_ahead(Sandbox(), 2) as sandbox:
-        stricter = dataclasses.replace(sandbox, output_mb=1)
-        assert "wrote more than" in stricter.run_program("print('x' * 2**21)").error
+def test_a_fork_sees_nothing_of_a_run_beside_it_or_before_it(forked):
+    def look(meanwhile):
+        return forked.run_workflow(LEAVE_MARKS + forward(f"{ASK}\nreturn seen"), "task", meanwhile)
+
+    seen = [look(lambda request: {"answer": ""})]
+    seen.append(look(lambda request: seen.append(look(lambda request: {"answer": ""})) or {"answer": ""}))
+    assert len(seen) == 3
+    assert set(seen) == {seen[0]}
+    assert "mark" not in seen[0]
+    assert seen[0].endswith("['0', 'ptmx'], -1, False, 1, 1, 4000]")
 
 
 @needs_bubblewrap
-def test_a_spare_that_cannot_start_is_an_outage(monkeypatch, tmp_path):
-    with started_ahead(Sandbox(), 2) as sandbox:
-        monkeypatch.setattr(bubblewrap, "interpreter", lambda: str(tmp_path / "missing"))
-        with pytest.raises(Outage, match="did not start"):
-            sandbox.run_program("pass")
+def test_generated_code_has_no_capability_keyring_or_spare_descriptor(box):
+    if not box.isolated:
+        pytest.skip("only bubblewrap drops capabilities")
+    code = """import ctypes, os, struct
+libc, held = ctypes.CDLL(None), ctypes.create_string_buffer(24)
+libc.capget(struct.pack("Ii", 0x20080522, 0), held)
+keyring = libc.syscall({"x86_64": 250, "aarch64": 219}[os.uname().machine], 0, -4, 1)
+files = [fd for fd in range(64) if libc.fcntl(fd, 1) >= 0]
+seen = any(held.raw), [n for n in range(41) if libc.prctl(23, n) > 0], keyring, len(files)
+"""
+    assert box.run_program(code, expression="seen").value == "(False, [], -1, 5)"
+
+
+@needs_bubblewrap
+def test_one_interpreter_serves_every_thread_and_is_ended(forked, monkeypatch):
+    monkeypatch.setattr(Sandbox, "_spawn", lambda *given: pytest.fail("a new interpreter was started"))
+    with forking(Sandbox()) as sandbox:
+        for _ in range(2):
+            with ThreadPoolExecutor(4) as threads:
+                values = threads.map(lambda n: sandbox.run_program("", expression=str(n)).value, range(8))
+                assert list(values) == list("01234567")
+    assert sandbox.forker._process.returncode == 0
+
+
+@needs_bubblewrap
+def test_packages_installed_under_the_scratch_folder_stay_read_only(forked, monkeypatch):
+    with tempfile.TemporaryDirectory(dir=bubblewrap.SCRATCH) as folder:
+        (packages := Path(folder, "site-packages")).mkdir()
+        (packages / "mine.py").write_text("value = 7")
+        monkeypatch.syspath_prepend(packages)
+        monkeypatch.setattr(bubblewrap, "find", bubblewrap.find.__wrapped__)
+        with forking(Sandbox()) as sandbox:
+            assert sandbox.run_program("import mine", expression="mine.value").value == "7"
+            assert "Read-only" in sandbox.run_program("import mine; open(mine.__file__, 'w')").error
+            assert sandbox.forker.works
+
+
+@needs_bubblewrap
+def test_a_fork_is_not_used_under_another_scratch_size(forked):
+    code = "for name in 'abc': open(name, 'wb').write(bytes(2**19))"
+    assert forked.run_program(code).error is None
+    assert "No space" in dataclasses.replace(forked, scratch_mb=1).run_program(code).error
+
+
+@needs_bubblewrap
+def test_where_a_fork_cannot_be_isolated_each_run_gets_its_own_bubblewrap(monkeypatch):
+    monkeypatch.setattr(forks, "_CAPABILITIES", ())
+    with forking(Sandbox()) as sandbox:
+        assert sandbox.run_program("import os", expression="os.path.exists('/home')").value == "False"
+        assert not sandbox.forker.works
+
+
+@needs_bubblewrap
+def test_a_fork_that_is_ended_from_outside_is_an_outage(forked):
+    def end_it(request):
+        sandbox.forker._requests.close()
+        sandbox.forker._process.wait()
+        return {"answer": "1"}
+
+    with forking(Sandbox()) as sandbox:
+        with pytest.raises(Outage, match="ended from outside"):
+            sandbox.run_workflow(forward(f"return {ASK}"), "task", end_it)
+        assert sandbox.run_program("", expression="1").value == "1"
 
 
 def test_without_bubblewrap_code_runs_only_on_request(no_bubblewrap):

@@ -60,8 +60,7 @@ def search(
     loop = AdaptFlow(session, tasks, graded, scorer, settings or Settings(), start, models)
     embedder = embedder or scorer or Scorer.load()
     loop.prepare(embedder, held_out)
-    with session.starting_sandboxes_ahead():
-        return loop.conduct(held_out, embedder)
+    return loop.conduct(held_out, embedder)
 
 
 class AdaptFlow(Loop):

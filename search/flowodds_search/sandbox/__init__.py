@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from flowodds_search.errors import Outage, SandboxUnavailable, WorkflowFailure
 from flowodds_search.sandbox import bubblewrap
-from flowodds_search.sandbox.process import ChildProcess
+from flowodds_search.sandbox.process import ChildProcess, new_process
 
 _MB = 1 << 20
 
@@ -110,20 +110,24 @@ class Sandbox:
             yield child
 
     def _spawn(self, stack: contextlib.ExitStack) -> ChildProcess:
-        """A child that has started, and waits for its one job."""
         prefix = bubblewrap.find(self.scratch_mb * _MB)
         if isinstance(prefix, str):
             folder = tempfile.TemporaryDirectory(prefix="flowodds-", ignore_cleanup_errors=True)
             prefix, home = (), stack.enter_context(folder)
         else:
             home = bubblewrap.SCRATCH
-        env = {"HOME": home, "TMPDIR": home, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MPLBACKEND": "Agg"}
-        env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
-        command = [*prefix, bubblewrap.interpreter(), "-S", "-P", "-B", "-c", _child_source()]
-        child = ChildProcess(command, env, "/" if prefix else home, self.output_mb * _MB)
-        stack.callback(child.close)
-        child.exchange()
-        return child
+        command = [*prefix, *_command(_child_source())]
+        launch = new_process(command, _environment(home), "/" if prefix else home)
+        return ChildProcess(stack, launch, self.output_mb * _MB)
+
+
+def _command(source: str) -> list[str]:
+    return [bubblewrap.interpreter(), "-S", "-P", "-B", "-c", source]
+
+
+def _environment(home: str) -> dict[str, str]:
+    env = {"HOME": home, "TMPDIR": home, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MPLBACKEND": "Agg"}
+    return env | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
 
 
 def _result(message: dict[str, Any]) -> str:

@@ -26,6 +26,12 @@ def package_folders() -> list[str]:
     return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
 
 
+def visible_paths() -> list[str]:
+    prefixes = {sys.base_prefix, os.path.realpath(sys.base_prefix)}
+    libraries = [os.path.join(prefix, name) for prefix in sorted(prefixes) for name in ("lib", "lib64")]
+    return list(dict.fromkeys([*_SYSTEM, *libraries, interpreter(), *package_folders()]))
+
+
 @functools.cache
 def find(scratch_bytes: int) -> tuple[str, ...] | str:
     """A command prefix that was seen to start Python, or the reason why there is none."""
@@ -90,8 +96,6 @@ def _arguments(newer_options: list[str]) -> list[str]:
     arguments = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     # The scratch folder comes first, since Python itself may be installed under /tmp.
     arguments += [*newer_options, "--tmpfs", SCRATCH, "--dev", "/dev"]
-    prefixes = {sys.base_prefix, os.path.realpath(sys.base_prefix)}
-    libraries = [os.path.join(prefix, name) for prefix in sorted(prefixes) for name in ("lib", "lib64")]
-    for path in dict.fromkeys([*_SYSTEM, *libraries, interpreter(), *package_folders()]):
+    for path in visible_paths():
         arguments += ["--ro-bind-try", path, path]
     return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]

@@ -9,48 +9,67 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flowodds_search.errors import WorkflowFailure
 
 _STARTUP_SECONDS = 60.0
+# Starts a child with these ends to read, write and print to, and puts its ending on the stack.
+Launch = Callable[[contextlib.ExitStack, int, int, int], None]
+
+
+def new_process(command: Sequence[str], env: Mapping[str, str], cwd: str) -> Launch:
+    def launch(stack: contextlib.ExitStack, reads: int, writes: int, prints: int) -> None:
+        # In its own session the child misses Ctrl-C, which would otherwise look like its own crash.
+        process = subprocess.Popen(
+            [*command, str(reads), str(writes)],
+            stdin=subprocess.DEVNULL,
+            stdout=prints,
+            stderr=prints,
+            env=env,
+            cwd=cwd,
+            pass_fds=(reads, writes),
+            start_new_session=True,
+        )
+        stack.callback(_kill, process)
+
+    return launch
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    return ends
 
 
 class ChildProcess:
-    """The clock runs only while the parent waits for the child, so a slow LLM costs a workflow nothing."""
+    """A child that has started, and waits for its one job. It lasts as long as `stack`.
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: str, output_bytes: int) -> None:
-        child_reads, self._to_child = os.pipe()
-        self._from_child, child_writes = os.pipe()
-        try:
-            # In its own session the child misses Ctrl-C, which would otherwise look like its own crash.
-            self._process = subprocess.Popen(
-                [*command, str(child_reads), str(child_writes)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=env,
-                cwd=cwd,
-                pass_fds=(child_reads, child_writes),
-                start_new_session=True,
-            )
-        except OSError:
-            os.close(self._to_child)
-            os.close(self._from_child)
-            raise
-        finally:
-            os.close(child_reads)
-            os.close(child_writes)
-        assert self._process.stdout is not None
-        self._stdout = self._process.stdout
+    The clock runs only while the parent waits for the child, so a slow LLM costs a workflow nothing.
+    """
+
+    def __init__(self, stack: contextlib.ExitStack, launch: Launch, output_bytes: int) -> None:
+        with contextlib.ExitStack() as handed_over:
+            reads, self._to_child = _pipe(handed_over, stack)
+            self._from_child, writes = _pipe(stack, handed_over)
+            printed, prints = _pipe(stack, handed_over)
+            launch(stack, reads, writes, prints)
         os.set_blocking(self._to_child, False)
         self._selector = selectors.PollSelector()
         self._selector.register(self._from_child, selectors.EVENT_READ)
-        self._selector.register(self._stdout.fileno(), selectors.EVENT_READ)
+        self._selector.register(printed, selectors.EVENT_READ)
         self._inbox, self._outbox, self._printed = bytearray(), bytearray(), bytearray()
         self._output_bytes = output_bytes
         self.start_clock(_STARTUP_SECONDS)
+        self.exchange()
 
     @property
     def printed(self) -> str:
@@ -78,15 +97,6 @@ class ChildProcess:
                 return received
         raise WorkflowFailure("wrote to the sandbox's channel")
 
-    def close(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._selector.close()
-        self._stdout.close()
-        os.close(self._to_child)
-        os.close(self._from_child)
-
     def _serve(self, fd: int) -> None:
         if fd == self._to_child:
             try:
@@ -97,7 +107,7 @@ class ChildProcess:
                 self._selector.unregister(fd)
             return
         buffer = self._inbox if fd == self._from_child else self._printed
-        chunk = os.read(fd, 1 << 20)
+        chunk = os.read(fd, 1 << 16)
         buffer += chunk
         if len(buffer) > self._output_bytes:
             raise WorkflowFailure(f"wrote more than {self._output_bytes:,} bytes")

@@ -22,7 +22,7 @@ from flowodds_search.llm.caps import Caps, Spending, Usage
 from flowodds_search.llm.endpoint import Message
 from flowodds_search.llm.receipts import Result
 from flowodds_search.sandbox import Sandbox
-from flowodds_search.sandbox.spares import started_ahead
+from flowodds_search.sandbox.forks import forking
 from flowodds_search.session.jobs import Graded, Job, Run
 from flowodds_search.session.ledger import Ledger
 from flowodds_search.session.line import Line
@@ -76,7 +76,8 @@ class Session:
         self.executor, self.optimizer = executor, optimizer or executor
         caps.require_price(self.executor.name)
         caps.require_price(self.optimizer.name)
-        self.sandbox = sandbox or Sandbox()
+        self._closing = contextlib.ExitStack()
+        self.sandbox = self._closing.enter_context(forking(sandbox or Sandbox()))
         self.concurrency, self.report = concurrency, report
         self.receipts = Ledger(journal)
         self.budget = Spending(caps, self.receipts.spent_before)
@@ -187,17 +188,6 @@ class Session:
             yield
 
     @contextlib.contextmanager
-    def starting_sandboxes_ahead(self) -> Iterator[None]:
-        """Within the block, runs find a fresh sandbox waiting. For a search whose every run needs one."""
-        plain = self.sandbox
-        with started_ahead(plain, self._queue.most_running) as self.sandbox:
-            try:
-                yield
-            finally:
-                self.sandbox = plain
-                self._queue.drain()
-
-    @contextlib.contextmanager
     def searching(self, identity: Mapping[str, str]) -> Iterator[None]:
         """The block is one search: it has a scope and counts of its own, and a stop within it is final."""
         self.recover()
@@ -232,6 +222,7 @@ class Session:
         self.interrupt()
         self._strands.shutdown(cancel_futures=True)
         self._queue.close()
+        self._closing.close()
         self.receipts.close()
 
     def __enter__(self) -> Self:
