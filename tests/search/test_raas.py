@@ -9,7 +9,7 @@ from flowodds.errors import InputError
 from flowodds_search import Caps, load_winner, raas, run_winner
 from flowodds_search.files import user_object
 from flowodds_search.raas import operators
-from flowodds_search.raas.advantages import doubly_robust, should_stop
+from flowodds_search.raas.advantages import doubly_robust, draws_before_stop, should_stop
 from flowodds_search.raas.controller import Adam, Controller
 from flowodds_search.raas.supernet import Supernet
 from flowodds_search.session import Job
@@ -98,6 +98,16 @@ def test_estimated_advantages_are_unbiased_however_wrong_the_estimates(executed,
 )
 def test_the_stopping_rule(scores, tau, literal, stops):
     assert should_stop(scores, scores, tau, literal) == stops
+
+
+@pytest.mark.parametrize("literal", [False, True])
+@pytest.mark.parametrize("tau", [1, 2, 3, 4])
+def test_members_run_together_only_where_the_rule_would_draw_them_all(tau, literal):
+    for scores in itertools.product([0, 0.6, 1], repeat=6):
+        for drawn in range(6):
+            sooner = range(drawn + 1, min(drawn + draws_before_stop(scores[:drawn], tau, literal), 7))
+            assert not any(should_stop(scores[:n], scores[:n], tau, literal) for n in sooner)
+    assert draws_before_stop([1, 1, 1, 0], tau, literal) == (1 if literal else tau)
 
 
 @pytest.mark.parametrize("with_scorer", [False, True])

@@ -55,6 +55,11 @@ def meeting(parties, is_wanted=lambda messages: True, after=1):
     return tolerant, met
 
 
+def test_a_wider_endpoint_gets_more_runs_ahead_for_each_request(open_session):
+    windows = [open_session(concurrency=concurrency).window("step") for concurrency in (1, 4, 16, 32, 128)]
+    assert windows == [1, 8, 32, 96, 512]
+
+
 @pytest.mark.parametrize(("method", "parties"), [("raas", 32), ("agentxray", 3), ("adaptflow", 2)])
 def test_a_loop_works_on_several_batches_iterations_or_clusters_at_once(open_session, method, parties):
     script, met = meeting(parties, is_optimizer if method == "adaptflow" else lambda messages: True)

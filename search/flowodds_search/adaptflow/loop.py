@@ -30,7 +30,7 @@ from flowodds_search.session import Session
 _FAILURES_SHOWN = 5
 _BROKEN_BELOW = 0.01
 # Steps that are taken together learn nothing from each other, so the default window allows one.
-_WINDOW_PER_STEP = 16
+_WINDOW_PER_STEP, _MOST_STEPS_TOGETHER = 16, 4
 
 
 def search(
@@ -189,10 +189,10 @@ class AdaptFlow(Loop):
         self.checkpoint(step)
 
     def _stride(self, label: str) -> int:
-        """How many inner steps to take together. Clusters finish unevenly, so it aims above the window."""
+        """How many inner steps to take together, to fill the window."""
         window, tasks = self.session.window(label), len(self.tasks)
         runs = tasks if self.scorer is None else self.settings.race_budget(tasks)
-        return max(1, min(math.ceil(1.5 * window / runs), window // _WINDOW_PER_STEP))
+        return max(1, min(math.ceil(window / runs), window // _WINDOW_PER_STEP, _MOST_STEPS_TOGETHER))
 
     def _improve(self, archive: Archive, keep: list[Design | None], stride: int, label: str) -> None:
         for step in range(0, self.settings.inner, stride):

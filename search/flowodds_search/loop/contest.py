@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -86,16 +87,20 @@ class RacedEvaluation:
         self.candidates = self._race.candidates
         self._batch, self._drives = batch, itertools.count()
         self._known: set[tuple[int, int, int]] = set()
+        # A loop looks at the standings many times between two runs, while the endpoint waits.
+        self._result = functools.cache(self._race.result)
 
     def add(self, candidates: Sequence[Any]) -> None:
         if candidates:
             self._race.add(candidates, prior=self._prior(candidates, self.tasks))
+            self._result.cache_clear()
 
     def record(self, candidate: int, task: int, score: float) -> None:
         """Use an outcome that was paid for elsewhere."""
         if (candidate, task, 0) not in self._known:
             self._known.add((candidate, task, 0))
             self._race.record(candidate, task, score)
+            self._result.cache_clear()
 
     def run(self, budget: int = 0, *, only: int | None = None) -> None:
         """Spend up to `budget` runs where they say most about which is best, or all on one candidate."""
@@ -104,8 +109,11 @@ class RacedEvaluation:
         self._race.extend(budget)
         goal = Goal(None if only is None else [only], trials=budget)
         window = self._batch(next(self._drives)) if callable(self._batch) else self._batch
-        # Each request has backed off already.
-        Driver(self._race, goal, workers=window, backoff=0).run_in_order(self._start)
+        try:
+            # Each request has backed off already.
+            Driver(self._race, goal, workers=window, backoff=0).run_in_order(self._start)
+        finally:
+            self._result.cache_clear()
 
     def _start(self, trial: Trial) -> Callable[[], float | Outage]:
         self._known.add((trial.candidate_index, trial.task_index, trial.repeat))
@@ -113,12 +121,12 @@ class RacedEvaluation:
         return lambda: Outage() if (score := next(scores)) is None else score
 
     def standings(self) -> list[Standing]:
-        return [Standing(estimate.mean, estimate.measurements) for estimate in self._race.result().estimates]
+        return [Standing(estimate.mean, estimate.measurements) for estimate in self._result().estimates]
 
     def beats(self, challenger: int, incumbent: int) -> float:
         return self._race.beats(challenger, incumbent)
 
     def best(self) -> int | None:
         """Always a candidate that has been measured."""
-        result = self._race.result()
+        result = self._result()
         return result.best if result.best is not None and result.estimates[result.best].measurements else None

@@ -15,6 +15,12 @@ def should_stop(rewards: Sequence[float], scores: Sequence[float], tau: int, lit
     return above and (literal or min(scores[-tau:]) >= 0.5)
 
 
+def draws_before_stop(scores: Sequence[float], tau: int, literal: bool) -> int:
+    """How many more samples are drawn whatever they score, given that `should_stop` is not yet met."""
+    streak = next((n for n, score in enumerate(reversed(scores)) if score < 0.5 and not literal), len(scores))
+    return max(1, tau - streak)
+
+
 def doubly_robust(
     estimates: np.ndarray, rewards: Mapping[int, float], *, relative: bool = True
 ) -> np.ndarray:

@@ -11,7 +11,7 @@ from flowodds import Task
 from flowodds_search.graders import Grader
 from flowodds_search.llm.caps import Usage
 from flowodds_search.llm.receipts import Result
-from flowodds_search.raas.advantages import should_stop
+from flowodds_search.raas.advantages import draws_before_stop, should_stop
 from flowodds_search.raas.controller import Sample
 from flowodds_search.raas.policy import Policy
 from flowodds_search.raas.settings import Settings
@@ -79,7 +79,7 @@ class Cohort:
                 self.usage += used
 
     def draw_until_stop(self) -> None:
-        """Gather, and then run one more member at a time, until the paper's rule is met."""
+        """Gather, and run more members until the paper's rule is met. Those it must draw run together."""
         settings = self.bench.settings
         self.gather()
         while self._started.stop < len(self.samples):
@@ -87,5 +87,5 @@ class Cohort:
             rewards, scores = [o.reward for o in outcomes], [o.score for o in outcomes]
             if should_stop(rewards, scores, settings.tau, settings.literal_stop):
                 return
-            self.start(1)
+            self.start(draws_before_stop(scores, settings.tau, settings.literal_stop))
             self.gather()

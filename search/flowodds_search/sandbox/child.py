@@ -25,7 +25,7 @@ else:
 
 Info = collections.namedtuple("Info", ["name", "author", "content", "iteration_idx"])
 
-# Per machine: its audit number, the number of clone, and those of unshare, setns, the keyring, fork and vfork.
+# Per machine: its audit number, the number of clone, and those of unshare, setns, keyrings, fork and vfork.
 _PROCESS_CALLS = {
     "x86_64": (0xC000003E, 56, (272, 308, 248, 249, 250, 57, 58)),
     "aarch64": (0xC00000B7, 220, (97, 268, 217, 218, 219)),
@@ -51,7 +51,7 @@ class Channel:
 
 
 def forbid_new_processes() -> bool:
-    """Install a seccomp filter that allows threads, but no processes, namespaces or keyrings, even to root."""
+    """A seccomp filter that allows threads, but no processes, namespaces or keyrings. It binds root too."""
     if sys.platform != "linux" or os.uname().machine not in _PROCESS_CALLS or sys.maxsize < 2**32:
         return False
     architecture, clone, forbidden = _PROCESS_CALLS[os.uname().machine]

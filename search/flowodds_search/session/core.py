@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 import os
 import threading
 import time
@@ -31,8 +32,11 @@ from flowodds_search.session.queue import RunQueue
 T = TypeVar("T")
 _Wait = Callable[[], Result | None]
 _REPORT_SECONDS = 60
-# Outcomes are used in the order they were asked for, so a slow run holds up those behind it.
-_WINDOW_PER_REQUEST = 2
+
+
+def _window_for(concurrency: int) -> int:
+    """Outcomes are used in order, so the slowest run holds up the rest, and the slowest of many is slower."""
+    return round(concurrency * min(max(math.log2(concurrency) - 2, 2), 4))
 
 
 class _Work(NamedTuple):
@@ -93,7 +97,7 @@ class Session:
             backoff,
             slots,
             self._queue.prove,
-            _WINDOW_PER_REQUEST * concurrency,
+            _window_for(concurrency),
         )
         self.caller = self._new_line()
         self._used: set[str] = set()
@@ -101,7 +105,7 @@ class Session:
         self._is_interrupted = self._is_searching = False
         self._lock = threading.Lock()
         self._next_report = time.monotonic() + _REPORT_SECONDS
-        self._strands = ThreadPoolExecutor(_WINDOW_PER_REQUEST * concurrency + 16, "flowodds-strand")
+        self._strands = ThreadPoolExecutor(_window_for(concurrency) + 16, "flowodds-strand")
 
     @property
     def spent(self) -> Usage:
@@ -155,7 +159,7 @@ class Session:
 
     def window(self, step: str) -> int:
         """How many runs this step of a search should start ahead of their outcomes."""
-        wanted = 1 if self.concurrency == 1 else _WINDOW_PER_REQUEST * self.concurrency
+        wanted = 1 if self.concurrency == 1 else _window_for(self.concurrency)
         return self.receipts.window(step + self.scope, wanted)
 
     def spawn(self, strand: Callable[[], T]) -> Callable[[], T]:
