@@ -61,7 +61,7 @@ class _Forker:
             # As the first process of its namespace, it takes every fork with it.
             self._process = subprocess.Popen(
                 [*prefix, "--as-pid-1", *_CAPABILITIES, *program],
-                stdin=far_end,
+                stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=_environment(scratch),
