@@ -80,14 +80,16 @@ def imports(path):
 def same_as_run(cli, server, tmp_path):
     """Deploys a winner, checks it against `flowodds run`, and gives the module's path."""
 
-    def check(folder, *options, rows=ROWS):
+    def check(folder, *options, rows=ROWS, deploying=()):
         tasks, out = tmp_path / "rows.jsonl", tmp_path / "shipped" / "solver.py"
         tasks.write_text("".join(json.dumps(row) + "\n" for row in rows))
         server.requests.clear()
         ran = cli("run", folder, options=["--tasks", tasks, "--concurrency", 1, *options])
         assert ran.exit_code == 0, ran.output
         expected, server.requests = server.requests, []
-        written = CliRunner().invoke(deploy_command, [*map(str, [folder, "--out", out, *options])])
+        written = CliRunner().invoke(
+            deploy_command, [*map(str, [folder, "--out", out, *options, *deploying])]
+        )
         assert written.exit_code == 0, written.exception
         solve = load(out).solve
         answers = [solve(row, model="fake", base_url=server.url, allow_unisolated=True) for row in rows]
@@ -108,6 +110,32 @@ def test_a_released_winner_sends_the_same_requests(same_as_run, method):
     assert "Install: pip install openai" in header
     assert ("clone of flowodds" in header) == bool(light)
     assert ("written by an LLM" in header) == (method == "adaptflow")
+
+
+@pytest.mark.parametrize("method", ["adaptflow", "agentxray", "raas", "start"])
+def test_a_module_for_text_alone_sends_the_same_requests_and_refuses_rows(same_as_run, tmp_path, method):
+    own = winner(tmp_path / "won", "start", workflow={"nodes": [{"id": "a", "prompt": "Add them."}]})
+    rows = ["What is 1 plus 2?", "In two lines:\r\nWhat is 4 plus 2?"]
+    out = same_as_run(own if method == "start" else RELEASED / method, rows=rows, deploying=["--text-only"])
+    assert "openai" in imports(out)
+    module = load(out)
+    assert not {"options", "TEXT_FIELDS"} & vars(module).keys()
+    with pytest.raises(module.InputError, match="--text-only"):
+        module.solve(ROWS[0])
+
+
+def test_what_runs_the_winner_comes_before_the_plumbing(tmp_path):
+    text = deploy(RELEASED / "adaptflow", tmp_path / "solver.py").files[0].read_text()
+    marks = ["WORKFLOW =", "def solve", "class CodeProgram", "class Run", "class Sandbox:", "def statement"]
+    assert sorted(marks, key=text.index) == marks
+
+
+def test_a_placeholder_that_is_added_to_a_plain_prompt_is_not_sent_unfilled(server, tmp_path):
+    folder = winner(tmp_path / "won", "start", workflow={"nodes": [{"id": "a", "prompt": "Add them."}]})
+    module = load(deploy(folder, tmp_path / "solver.py").files[0])
+    module.NODES[0]["prompt"] = "Add {question}."
+    with pytest.raises(module.InputError, match="without placeholders"):
+        module.solve("Why?", model="fake", base_url=server.url)
 
 
 def test_options_reasoning_random_numbers_and_a_chosen_llm_carry_over(same_as_run, server, tmp_path):

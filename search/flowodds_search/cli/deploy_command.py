@@ -27,6 +27,7 @@ _SEARCHED = "  [default: the search's]"
         shared.OPERATORS,
         shared.TOOLS,
         shared.option("--scorer", "The model folder of a RAAS winner that has no copy.", type=shared.PATH),
+        shared.flag("--text-only", "Write a shorter module, whose `solve` takes strings and not rows."),
         shared.flag("--force", "Replace FILE.py even if it was edited."),
     ]
 )

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import ast
 import functools
-import graphlib
 import importlib
 import itertools
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 
@@ -23,6 +22,7 @@ from flowodds_search.deploy.sources import (
     Use,
     annotations_in,
     names_defined_by,
+    read_on_import,
     uses_in,
 )
 
@@ -48,10 +48,16 @@ class Inliner:
     Args:
         stand_ins: for a definition, another to use in its place, or new source in the scope of its module.
         installed: definitions that are imported after all, and the modules to import them from.
+        sections: by title, the modules or packages whose copies it holds. The last takes all others, too.
     """
 
-    def __init__(self, stand_ins: Mapping[Symbol, Symbol | str], installed: Mapping[Symbol, str]) -> None:
-        self._stand_ins, self._installed = stand_ins, installed
+    def __init__(
+        self,
+        stand_ins: Mapping[Symbol, Symbol | str],
+        installed: Mapping[Symbol, str],
+        sections: Mapping[str, Sequence[str]],
+    ) -> None:
+        self._stand_ins, self._installed, self._sections = stand_ins, installed, sections
         self._source = functools.cache(Source.of)
         self._copies: dict[Symbol, _Copy] = {}
         self._imports: set[Symbol] = set()
@@ -67,11 +73,11 @@ class Inliner:
         self._choose_names(source.definitions, [*own, ending, *self._copies.values()])
         pending = set(self._copies)
         parts = [self._render(docstring, ()), self._import_lines(), *(self._render(c, ()) for c in own)]
-        for module, copies in itertools.groupby(self._in_order(), lambda copy: copy.source.module):
-            parts.append(f"# {f'--- {module} ':-<100}")
-            for copy in copies:
+        for title, copies in itertools.groupby(self._in_order(), lambda placed: placed[0]):
+            parts.append(f"# {f'--- {title} ':-<100}")
+            for _, copy in copies:
                 parts.append(self._render(copy, pending))
-                pending -= {Symbol(module, name) for name in names_defined_by(copy.node)}
+                pending -= {Symbol(copy.source.module, name) for name in names_defined_by(copy.node)}
         return _spaced([*parts, self._render(ending, ())])
 
     def _add(self, source: Source, node: ast.stmt) -> _Copy:
@@ -169,18 +175,29 @@ class Inliner:
         lines = ([start + ", ".join(names) for start, names in group.items()] for group in groups.values())
         return "\n\n".join(filter(None, map("\n".join, lines)))
 
-    def _in_order(self) -> Iterator[_Copy]:
-        by_module: dict[str, list[_Copy]] = {}
-        sorter = graphlib.TopologicalSorter[str]()
-        for copy in dict.fromkeys(self._copies.values()):
+    def _in_order(self) -> Iterator[tuple[str, _Copy]]:
+        """Each copy under its section's title, but after whatever it needs on import."""
+        places = [(title, prefix) for title, prefixes in self._sections.items() for prefix in prefixes]
+        places.append((places[-1][0], ""))
+        placed: set[_Copy] = set()
+
+        def place(copy: _Copy) -> tuple[int, str, int]:
             module = copy.source.module
-            by_module.setdefault(module, []).append(copy)
-            annotated = {part for annotation in annotations_in(copy.node) for part in ast.walk(annotation)}
-            needed = [s.module for node, s, _ in copy.links if s in self._copies and node not in annotated]
-            sorter.add(module, *(other for other in needed if other != module))
-        for module in sorter.static_order():
-            original = self._source(module).definitions
-            yield from sorted(by_module[module], key=lambda c: original[names_defined_by(c.node)[0]].lineno)
+            original = self._source(module).definitions[names_defined_by(copy.node)[0]]
+            rank = next(rank for rank, (_, prefix) in enumerate(places) if module.startswith(prefix))
+            return rank, module, original.lineno
+
+        def after_its_needs(copy: _Copy) -> Iterator[_Copy]:
+            if copy not in placed:
+                placed.add(copy)
+                needed = set(read_on_import(copy.node))
+                for node, symbol, _ in copy.links:
+                    if node in needed and symbol in self._copies:
+                        yield from after_its_needs(self._copies[symbol])
+                yield copy
+
+        for copy in sorted(dict.fromkeys(self._copies.values()), key=place):
+            yield from ((places[place(copy)[0]][0], part) for part in after_its_needs(copy))
 
     def _render(self, copy: _Copy, pending: Collection[Symbol]) -> str:
         """The statement's own text. Annotations that name what is still `pending` are put in quotes."""

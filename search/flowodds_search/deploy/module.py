@@ -16,19 +16,44 @@ import jinja2
 from flowodds import Task, Workflow
 from flowodds.errors import FlowoddsError, InputError, MissingExtraError
 from flowodds.readers.files.decoding import read_text
-from flowodds_search import errors, sandbox
+from flowodds.readers.task_files import task_from_record
+from flowodds_search import errors, placeholders, sandbox
 from flowodds_search.adaptflow import Design
 from flowodds_search.agentxray import Agent, Chain, tools
 from flowodds_search.agentxray.chain import tools_of
 from flowodds_search.deploy.inlining import Inliner
 from flowodds_search.deploy.literals import literal
 from flowodds_search.deploy.sources import Source, Symbol
+from flowodds_search.graders import visible_part, with_public_tests
 from flowodds_search.loop import Start
+from flowodds_search.loop.code import CodeProgram
+from flowodds_search.programs import GraphProgram
 from flowodds_search.raas import Policy
 from flowodds_search.session import Run
 from flowodds_search.winners import load_winner
 
 _STANDALONE = "flowodds_search.deploy.standalone"
+_SECTIONS = {
+    "Errors": ("flowodds.errors", "flowodds_search.errors"),
+    "Running the winner": (CodeProgram.__module__, Chain.__module__, GraphProgram.__module__),
+    "Calling the LLM": (_STANDALONE, "flowodds_search.llm"),
+    "Tools": ("flowodds_search.agentxray", "flowodds_search.graders.code"),
+    "The sandbox": ("flowodds_search.sandbox",),
+    "Reading a task": ("flowodds.task", "flowodds_search.graders", "flowodds.readers"),
+}
+# With no field beside the text, there is nothing to add to it or to hide.
+_FOR_TEXT_ONLY: dict[Any, str] = {
+    task_from_record: """def task_from_record(record, field):
+    if not (isinstance(record, str) and record.strip()):
+        raise InputError("written with --text-only, this module takes only a string that is not blank")
+    return Task(record.replace("\\r\\n", "\\n"))""",
+    visible_part: "def visible_part(task):\n    return task",
+    with_public_tests: "def with_public_tests(task):\n    return task.text",
+}
+_WITHOUT_PLACEHOLDERS = """def fill(prompt, task, text_field):
+    if "{" in prompt:
+        raise InputError("this module was written for prompts without placeholders; deploy the new prompt")
+    return Filled(prompt, False)"""
 _SANDBOXED = (
     "That code runs only in a sandbox, without your files or the network, which needs Linux and bubblewrap. "
     "Without one `solve` refuses, unless you pass allow_unisolated=True, which puts both in the code's reach."
@@ -68,7 +93,7 @@ class Module:
         if others := sorted(self.own_imports - {"flowodds", "flowodds_search", "openai"}):
             self.notices.append(f"They import {', '.join(others)}, which must be importable too.")
 
-    def render(self, settings: Mapping[str, Any]) -> tuple[str, str]:
+    def render(self, settings: Mapping[str, Any], text_only: bool) -> tuple[str, str]:
         """The module's text, and the command that installs what it needs."""
         if not self.sandboxed:
             settings = {name: value for name, value in settings.items() if not name.startswith("code_")}
@@ -76,9 +101,10 @@ class Module:
         template = jinja2.Template(
             resources.files(__package__).joinpath("module.py.jinja").read_text("utf-8"), trim_blocks=True
         )
-        values = vars(self) | {"sandboxed": self.sandboxed, "install": "INSTALL"}
+        values = vars(self) | {"sandboxed": self.sandboxed, "text_only": text_only, "install": "INSTALL"}
         text = template.render(values, constants={**self.constants, "SETTINGS": literal(settings)})
-        text = Inliner(self._stand_ins(), _installed() if needs_flowodds else {}).inline(text)
+        stand_ins = self._stand_ins() | {_symbol(f): new for f, new in _FOR_TEXT_ONLY.items() if text_only}
+        text = Inliner(stand_ins, _installed() if needs_flowodds else {}, _SECTIONS).inline(text)
         packages = sorted(_imported_by(text) - {"flowodds", "flowodds_search"})
         install = f"pip install {' '.join(packages)}"
         install += " .  # in a clone of flowodds, which needs no extra" if needs_flowodds else ""
@@ -111,7 +137,10 @@ def for_start(start: Start) -> Module:
     ]
     constants = {"NODES": literal(nodes), "EDGES": literal(list(start.workflow.edges))}
     constants |= {"LLM": literal(start.workflow.model)} if start.workflow.model else {}
-    return Module("start", "Your own prompts, which won a search", constants)
+    module = Module("start", "Your own prompts, which won a search", constants)
+    if not any("{" in node.prompt for node in start.workflow.nodes):
+        module.stand_ins[_symbol(placeholders.fill)] = _WITHOUT_PLACEHOLDERS
+    return module
 
 
 def for_chain(chain: Chain, own_tools: str | None) -> Module:
@@ -123,6 +152,8 @@ def for_chain(chain: Chain, own_tools: str | None) -> Module:
     used = {name for step in chain.steps for name in tools_of(step)}
     built_in = {name for name in used if chain.toolbox[name] is tools.TOOLS.get(name)}
     module.stand_ins[Symbol(tools.__name__, "TOOLS")] = _toolbox_of(built_in)
+    # In full, this alias would bring the sandbox and the task ahead of the chain.
+    module.stand_ins[Symbol(tools.__name__, "Tool")] = "Tool = Callable[..., list[str]]"
     if own_tools and used != built_in:
         module.add_own(own_tools, "TOOLS")
     return module
@@ -150,11 +181,13 @@ def _toolbox_of(names: set[str]) -> str:
 
 
 def _installed() -> dict[Symbol, str]:
-    """What must be flowodds' own object. These are public names, so the module outlives an upgrade."""
+    """What is taken from flowodds, where that is needed anyway. These names outlive an upgrade."""
     homes: dict[Any, str] = {
         Task: "flowodds",
         sandbox.Sandbox: "flowodds_search",
         load_winner: "flowodds_search",
+        visible_part: "flowodds_search.graders",
+        with_public_tests: "flowodds_search.graders",
     }
     failures = (FlowoddsError, InputError, errors.Outage, errors.Unanswered, errors.WorkflowFailure)
     homes |= {error: error.__module__ for error in (*failures, errors.SearchStopped)}

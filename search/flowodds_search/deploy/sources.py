@@ -82,6 +82,21 @@ def uses_in(node: ast.AST, hidden: frozenset[str] = frozenset()) -> Iterator[Use
             yield from uses_in(child, hidden)
 
 
+def read_on_import(node: ast.AST) -> Iterator[ast.AST]:
+    """All of a statement but its functions' bodies and annotations, which can be put in quotes."""
+    if isinstance(node, Function):
+        parts: list[ast.AST] = [
+            *node.decorator_list,
+            *node.args.defaults,
+            *filter(None, node.args.kw_defaults),
+        ]
+    else:
+        parts = [] if isinstance(node, ast.Lambda) else list(ast.iter_child_nodes(node))
+    yield node
+    for part in parts:
+        yield from read_on_import(part)
+
+
 def annotations_in(node: ast.AST) -> Iterator[ast.expr]:
     for part in ast.walk(node):
         if annotation := getattr(part, "annotation", None) or getattr(part, "returns", None):

@@ -50,6 +50,7 @@ def deploy(
     operators: str | None = None,
     tools: str | None = None,
     scorer: Scorer | None = None,
+    text_only: bool = False,
     force: bool = False,
 ) -> Deployed:
     """Write the winner of an output folder, or of one winner's folder, as the module `out`.
@@ -58,6 +59,7 @@ def deploy(
         llm, task_field, reply_tokens: by default, those of the search.
         operators, tools: the file or module of your own that the search was given.
         scorer: for a RAAS winner that holds no copy of its own.
+        text_only: `solve` takes only strings, so the code that reads a task file's rows is left out.
         force: replace a file that was edited, or that this did not write.
     """
     out = Path(out)
@@ -88,7 +90,7 @@ def deploy(
             module = for_start(winner)
         case Policy():
             module = for_policy(winner, manifest, data.name, operators)
-    text, install = module.render(settings)
+    text, install = module.render(settings, text_only)
     # Placeholders such as "EMPTY" are no secret.
     if len(key := os.environ.get("OPENAI_API_KEY", "").strip()) >= 16 and key in text:
         raise InputError(
