@@ -50,10 +50,10 @@ class Channel:
             return self.receive()
 
 
-def forbid_new_processes() -> bool:
-    """A seccomp filter that allows threads, but no processes, namespaces or keyrings. It binds root too."""
+def process_filter() -> tuple[Any, Any, Any] | None:
+    """prctl, and a seccomp filter that allows threads, but no processes, namespaces or keyrings."""
     if sys.platform != "linux" or os.uname().machine not in _PROCESS_CALLS or sys.maxsize < 2**32:
-        return False
+        return None
     architecture, clone, forbidden = _PROCESS_CALLS[os.uname().machine]
     load, if_equal, if_any_bit, finish = 0x20, 0x15, 0x45, 0x06
     allow, refuse, not_implemented = 0x7FFF0000, 0x50000 | 1, 0x50000 | 38
@@ -70,14 +70,26 @@ def forbid_new_processes() -> bool:
     header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
     prctl = ctypes.CDLL(None).prctl
     prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    return prctl, header, code
+
+
+# Built before any fork, so that forks need not.
+_FILTER = process_filter()
+
+
+def forbid_new_processes() -> bool:
+    """Install the filter, which binds root too."""
+    if _FILTER is None:
+        return False
+    prctl, header, _ = _FILTER
     set_parent_death_signal, set_seccomp, set_no_new_privileges, filter_mode, sigkill = 1, 22, 38, 2, 9
     prctl(set_parent_death_signal, sigkill, 0, 0, 0)
     prctl(set_no_new_privileges, 1, 0, 0, 0)
     return prctl(set_seccomp, filter_mode, ctypes.addressof(header), 0, 0) == 0
 
 
-def lock_down(limits: dict[str, int]) -> None:
-    if not forbid_new_processes():
+def lock_down(limits: dict[str, int], is_filtered: bool = False) -> None:
+    if not (is_filtered or forbid_new_processes()):
         limits["RLIMIT_NPROC"] = 1
     for name, value in limits.items():
         # A stricter limit may be in force already, and macOS refuses RLIMIT_AS.
@@ -159,14 +171,14 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:1000].removesuffix(": ") + place
 
 
-def main() -> None:
+def main(is_filtered: bool = False) -> None:
     channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
     del sys.argv[1:]
     channel.send(started=True)
     job = channel.receive()
     sys.path += job["packages"]
     random.seed(job["seed"])
-    lock_down(job["limits"])
+    lock_down(job["limits"], is_filtered)
     channel.send(ready=True)
     try:
         ending = {"result": {"workflow": run_workflow, "program": run_program}[job["kind"]](job, channel)}

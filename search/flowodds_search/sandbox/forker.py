@@ -1,4 +1,4 @@
-"""The program that starts a session's sandboxes by forking, in a tenth of a new interpreter's time.
+"""The program that starts a session's sandboxes by forking, which is quicker than starting an interpreter.
 
 It runs inside bubblewrap, and is passed as text, like child.py. It never sees a task or any generated code,
 so a fork inherits none. Each fork gets namespaces of its own, and gives up the capabilities that this took
@@ -69,7 +69,7 @@ def guard(child: dict[str, Any], layout: list[Any], reads: int, writes: int, pri
         # Forks share a user namespace, and so its keyrings. Only the filter keeps them from those.
         if child["forbid_new_processes"]():
             sys.argv[1:] = [str(reads), str(writes)]
-            child["main"]()
+            child["main"](is_filtered=True)
         return
     for fd in (reads, writes, prints):
         os.close(fd)
@@ -82,7 +82,10 @@ def guard(child: dict[str, Any], layout: list[Any], reads: int, writes: int, pri
 def main() -> None:
     source, layout, requests = sys.argv[1], json.loads(sys.argv[2]), socket.socket(fileno=0)
     child = {"__name__": "child"}
-    exec(source, child)
+    # The first use of `compile`, and of each C function, is slow, so it is made here and not in every fork.
+    exec(compile(source, "<string>", "exec"), child)
+    for name in ("unshare", "mount", "prctl", "capset"):
+        getattr(LIBC, name)
     # A collection in a fork would otherwise copy every page.
     gc.freeze()
     while fds := socket.recv_fds(requests, 1, 4)[1]:
