@@ -14,6 +14,7 @@ import click
 
 from flowodds.cli.messages import say
 from flowodds.errors import InputError
+from flowodds.escaping import counted
 from flowodds.readers.files.decoding import read_text
 from flowodds_search.files import user_object
 from flowodds_search.graders import GRADERS, Grader, judge_grader
@@ -154,7 +155,7 @@ def caps_from(options: Options, models: Sequence[str] = ()) -> Caps:
 
 
 def describe_usage(usage: Usage) -> str:
-    return f"{usage.calls:,} calls, {usage.tokens:,} tokens" + (
+    return f"{counted(usage.calls, 'call')}, {counted(usage.tokens, 'token')}" + (
         f", ${usage.dollars:.4f}" if usage.dollars else ""
     )
 
