@@ -73,7 +73,8 @@ def fill(prompt: str, task: Task, text_field: str | None = None) -> Filled:
         if key in fields:
             return _as_text(key, fields[key])
         # "{the question}" and "{the answer}" describe a reply.
-        meant = [n for n in (fields if " " in name else names) if not _is_for_grading(n)]
+        own = [*fields, folded(text_field or "")]
+        meant = [n for n in (own if " " in name else names) if not _is_for_grading(n)]
         is_slip = bool(name and difflib.get_close_matches(key, meant, 1, _SIMILAR))
         if match["doubled"] and not (is_slip or doubles_fields):
             return match[0][1:-1]

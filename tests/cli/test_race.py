@@ -384,7 +384,7 @@ def test_an_unexpected_exception_is_no_verdict(monkeypatch):
     assert (done.exit_code, "ZeroDivisionError" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("module", ["tqdm", "click"])
+@pytest.mark.parametrize("module", ["tqdm", "click", "numpy"])
 @pytest.mark.parametrize("error", ["AttributeError('broken')", "KeyboardInterrupt", "SystemExit(1)"])
 def test_a_broken_install_is_no_verdict(project, module, error):
     (project / f"{module}.py").write_text(f"raise {error}")

@@ -319,3 +319,12 @@ def test_the_baselines_outages_do_not_excuse_the_candidates():
 def test_a_mapping_with_a_score_is_an_outcome():
     gate = compare(1, 0, TASKS, lambda one, _: {"score": one, "cost": 2, "answer": "4"}, budget=40)
     assert (gate.verdict, gate.candidate.cost) == ("pass", 2)
+
+
+def test_a_shared_journal_does_not_hide_the_baselines_outages(tmp_path):
+    with Journal(tmp_path / "gate.jsonl") as journal:
+        for task in range(40):
+            for score in [None] * (task % 4 == 0) + [0.5]:
+                journal.write("old", task, score, run="another")
+        gate = compare("new", "old", range(40), lambda *_: 0.5, budget=80, fixed=True, journal=journal)
+    assert (gate.verdict, gate.reused) == ("undecided", 40)

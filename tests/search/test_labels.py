@@ -203,3 +203,14 @@ def test_no_reply_or_label_breaks_them():
         tasks = tasks_with([noise().strip() or "x", "A", "C"])
         assert as_grader("label", tasks).score(noise(), tasks[1], None) in (0, 1)
         assert as_grader("multichoice", tasks[1:]).score(noise(), tasks[1], None) in (0, 1)
+
+
+@pytest.mark.parametrize("method", ["adaptflow", "raas"])
+def test_a_search_that_began_with_f1_resumes_with_it(cli, task_file, tmp_path, method):
+    task_file.write_text(
+        "".join(f'{{"question": "Why {n}?", "label": "{TEAMS[n % 2]}"}}\n' for n in range(8))
+    )
+    options = ["--out", tmp_path / "out", "--max-calls", 12, "--no-scorer"]
+    cli("search", method, options=[*options, "--grader", "f1"])
+    resumed = cli("search", method, options=options).output
+    assert "graded as f1" in resumed and "another search" not in resumed

@@ -117,3 +117,8 @@ def test_a_graph_runs_in_the_order_of_its_edges():
 def test_what_cannot_run_is_refused(record, cause):
     with pytest.raises(InputError, match=cause):
         GraphProgram(Workflow.from_dict(record))
+
+
+def test_a_slip_in_the_name_of_the_texts_own_field_is_refused():
+    with pytest.raises(InputError, match="it has: Customer Message"):
+        GraphProgram(prompt_workflow("{Customer Mesage}"), [TASK], text_field="Customer Message")

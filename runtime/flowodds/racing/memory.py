@@ -121,7 +121,7 @@ class Memory:
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def borrow(self, candidate: int) -> list[tuple[int, Reading]]:
-        """Take up, for free, the candidate's outcomes under other run names.
+        """Take up, for free, the candidate's outcomes and outages under other run names.
 
         Those from before this run began are returned, each with its task's index. Later ones wait their
         turn among this run's own, so that they cannot undo a verdict that it had reached.
@@ -131,7 +131,7 @@ class Memory:
         for entry in self._open().entries():
             if entry.run == self._run:
                 self._backlog.append(entry)
-            elif entry.candidate == key and entry.task in tasks and entry.score is not None:
+            elif entry.candidate == key and entry.task in tasks:
                 if self._backlog:
                     self._backlog.append(entry)
                     self._prepaid[id(entry)] = entry

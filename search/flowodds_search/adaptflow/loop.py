@@ -55,7 +55,7 @@ def search(
         models: further LLMs at the executor's endpoint. The best seed is tried on each, and a proposal runs
             on the LLM of the workflow that it has to beat.
     """
-    graded = as_grader(grader, [*tasks, *held_out])
+    graded = as_grader(grader, [*tasks, *held_out], session.receipts.path)
     session.sandbox.require()
     loop = AdaptFlow(session, tasks, graded, scorer, settings or Settings(), start, models)
     embedder = embedder or scorer or Scorer.load()

@@ -70,7 +70,7 @@ def _add_command(
         settings = method.Settings(**{name: options[name] for name in defaults if name in options})
         tasks, held_out = _split(options)
         grader = shared.chosen_grader(options) or (SIMILARITY if method is agentxray else None)
-        grader = as_grader(grader, [*tasks, *held_out])
+        grader = as_grader(grader, [*tasks, *held_out], options["out"] and options["out"] / JOURNAL)
         start, models = Start.of(options["start"], options["task_field"]), list(options["also_llm"])
         named = [*models, *(start.models if start else ())]
         caps = shared.caps_from(options, named)

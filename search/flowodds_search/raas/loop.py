@@ -63,7 +63,7 @@ def search(
             a last duel, and it is the baseline on `held_out`.
         models: further LLMs at the executor's endpoint, to choose among for each query. It needs `scorer`.
     """
-    graded = as_grader(grader, [*tasks, *held_out])
+    graded = as_grader(grader, [*tasks, *held_out], session.receipts.path)
     settings = settings or Settings()
     domain = settings.domain or (graded.name if graded.name in DOMAINS else "text")
     loop = Raas(session, tasks, graded, scorer, settings, start, models)
