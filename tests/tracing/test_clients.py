@@ -470,3 +470,19 @@ def test_notebooks_commands_and_typed_messages(source):
 def test_a_framework_beside_the_client_is_mentioned():
     source = "import langchain_openai as lc\ndef solve(q):\n    return ask(lc.ChatOpenAI().invoke(q).content)"
     assert "LangChain" in check(program(source, ASK))[0].message
+
+
+def test_a_tool_is_given_its_arguments_by_the_reply():
+    source = "def tool(city):\n    return city\ndef solve(q):\n    return ask(tool(**eval(ask(q))))"
+    workflow = program(source, ASK)
+    assert (workflow.edges, check(workflow)) == ((("n0", "n1"),), [])
+
+
+def test_a_list_in_a_prompt_keeps_its_items_apart():
+    workflow = program("def solve(q):\n    return ask(f\"{['bill', 'bug']}: {q}\")", ASK)
+    assert workflow.nodes[0].prompt == "[bill, bug]: {task}"
+
+
+def test_a_refusal_says_where_tracing_stopped():
+    [finding] = check(program("def solve(q, **more):\n    return ask(more['style'] + q)", ASK))
+    assert "stopped at line 8: there is no key 'style'" in finding.message

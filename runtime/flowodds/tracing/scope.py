@@ -88,4 +88,6 @@ class Signature:
             by_name = self.parameters[len(self.node.posonlyargs) :]
             names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in by_name}
             keywords = {k: v for k, v in keywords.items() if k in by_name}
+        if path.is_plain and path.spread is not None:  # `tool(**arguments)` brings whatever is required
+            keywords = dict.fromkeys(self.positional[len(arguments) : self.required], path.spread) | keywords
         return names | bind_arguments(self.name, self.parameters, self.required, arguments, keywords)

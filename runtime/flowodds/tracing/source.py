@@ -84,7 +84,9 @@ def _trace(program: Program) -> Trace:
         is_read = bool(trace.calls) or any(failure.certain for failure in trace.failures)
     else:
         is_read = has_harness(program.code)
-    return trace if is_read else _unreadable(_advice(program, "no path to an LLM call could be followed"))
+    stops = (f" (it stopped at line {stop.line}: {stop.message})" for stop in trace.failures if stop.line)
+    reason = "no path to an LLM call could be followed" + next(stops, "")
+    return trace if is_read else _unreadable(_advice(program, reason))
 
 
 def _explore(dialect: Dialect, program: Program, entry: Any) -> Trace:

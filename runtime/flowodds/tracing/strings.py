@@ -53,6 +53,8 @@ def to_text(path: Path, value: Any) -> str | Text:
         to_text(path, leaf) if isinstance(leaf, Unknown) or type(leaf) in SCALARS else "object"
         for leaf in leaves(path, value)
     ]
+    if path.is_plain:
+        parts = [piece for part in parts for piece in (", ", part)][1:]
     inner = concatenate(path, ["[", *parts, "]"])
     template = inner if isinstance(inner, str) else inner.template
     return Text(template, sources_of(path, inner), ("repr",), composed=True)
