@@ -22,7 +22,7 @@ import math
 import numpy as np
 
 # The stake is split between these shares. Bold ones pay on a wide or steady lead, timid ones on a slim one.
-BETS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None]
+BETS = np.array([0.1, 0.3, 0.45, 0.6, 0.9])[:, None]
 FIRST_PASS_EDGE = 1.75
 # A lead that only rounding makes is none.
 _ROUNDING = 1e-9
