@@ -34,6 +34,12 @@ def test_spends_on_the_cheap_contender_and_not_on_ranking_the_dear():
     assert runs("cheapest") > 1.5 * runs("best")
 
 
+def test_of_equal_contenders_the_cheap_are_tried_first():
+    prices = [100, 1, 90, 2, 80, 3]
+    contest = Race(range(6), range(40), budget=3, prefer="cheapest", prior=Prior(costs=prices))
+    assert max(prices[trial.candidate] for trial in contest.ask_batch(3)) <= 3
+
+
 def test_stops_once_the_pick_is_shown_to_be_within_the_tolerance():
     result = race(OFFERS, range(200), offered, budget=800, prefer="cheapest", tolerance=0.2, confidence=0.9)
     assert (result.best, result.reason) == (1, "confident")

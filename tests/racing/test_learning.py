@@ -5,6 +5,7 @@ import pytest
 
 from flowodds import Race, Scorer, Workflow, race
 from flowodds.checks import UnreadableError
+from flowodds.learning.field import TRUST
 from flowodds.racing import Prior
 from racing.simulated import Field, spread_field
 
@@ -49,7 +50,7 @@ def test_trust_follows_how_well_predictions_hold():
     def trust(prior):
         return race(field.candidates, field.tasks, field, budget=400, prior=prior).trust
 
-    assert trust(Prior(field.odds)) > 1.3  # Exact predictions earn about 1 / TRUST.
+    assert trust(Prior(field.odds)) > 0.91 / TRUST  # Exact predictions earn about 1 / TRUST.
     assert trust(Prior(1 - field.odds)) < 0
     assert trust(None) is None
 
@@ -125,13 +126,25 @@ def test_a_large_field_is_searched_beyond_the_shortlist():
 
 
 def test_a_candidate_that_fails_only_easy_tasks_is_found_out():
-    table = np.random.default_rng(0).random((4, 250)) < 0.5
-    table[:3, :100] = True
-    table[3] = (np.arange(250) >= 100) & (np.arange(250) % 4 > 0)
-    contest = Race(range(4), range(250), budget=80, repeats=1)
-    for candidate, task in np.ndindex(3, 250):
-        contest.record(candidate, task, table[candidate, task])
-    assert contest.run(lambda candidate, task: table[candidate, task]).best < 3
+    def is_found_out(seed):
+        table = np.random.default_rng(seed).random((4, 250)) < 0.5
+        table[:3, :100] = True
+        table[3] = (np.arange(250) >= 100) & (np.arange(250) % 4 > 0)
+        contest = Race(range(4), range(250), budget=80, repeats=1, seed=seed)
+        for candidate, task in np.ndindex(3, 250):
+            contest.record(candidate, task, table[candidate, task])
+        return contest.run(lambda candidate, task: table[candidate, task]).best < 3
+
+    found = [is_found_out(seed) for seed in range(20)]
+    assert found[0]
+    assert sum(found) >= 17
+
+
+def test_a_newcomer_meets_the_tasks_that_the_leader_is_likelier_to_fail():
+    contest = Race(range(10), range(60), budget=3, repeats=1)
+    for candidate, task in np.ndindex(9, 60):
+        contest.record(candidate, task, (candidate + task) % 9 < (3 if task % 2 else 6))
+    assert [trial.task % 2 for trial in contest.ask_batch(3)] == [1, 1, 1]
 
 
 def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():

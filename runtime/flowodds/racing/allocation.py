@@ -16,6 +16,8 @@ from flowodds.racing.prospects import Question, gains, pace
 # The floor that no prediction can remove. One choice in this many is made as if there were no predictions,
 # and one task in this many is the next of a random order, since a candidate may fail where its rivals do not.
 FLOOR = 4
+# One that does this many deviations worse on that order than the model expects gets no other tasks meanwhile.
+MISFIT = 2
 # Until this many repeats show how much of a score is luck, a candidate with as many outcomes repeats a task
 # now and then. Otherwise a winner's good luck would pass for skill.
 LUCK_CHECKS = 24
@@ -55,6 +57,7 @@ class Allocator:
 
     def __init__(self, belief: Belief, places: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
         self._belief, self._places, self._repeats, self._rng = belief, places, repeats, rng
+        self._order = np.argsort(places)
         # Near ties between tasks go by that order, so that candidates meet on the same ones.
         self._tie_break = 1 / (1 + 0.2 * places / len(places))
         self._lots = np.zeros(0)
@@ -121,8 +124,9 @@ class Allocator:
             values *= (
                 np.minimum(pace(rivals, question.top, done, total) / np.maximum(runs + waiting, 1), 1) ** 20
             )
-        if situation.charges is not None:
-            charges = situation.charges[field]
+        # For "cheapest" the cheap matter most, so worth is per dollar even where the budget counts calls.
+        if (charges := question.costs if situation.charges is None else situation.charges) is not None:
+            charges = charges[field]
             values /= np.maximum(charges, 0.01 * charges.mean() + 1e-30)
         return values, leaders
 
@@ -147,7 +151,7 @@ class Allocator:
         """The candidate's next task, and what the candidate is still worth: 1, less, or 0."""
         fit, uses = outlook.fit, self._uses(candidate, situation)
         cells, runs = self._belief.cells, int(uses.sum())
-        if situation.claim or (runs + 1) % FLOOR == 0:
+        if situation.claim or (runs + 1) % FLOOR == 0 or self._misfits(outlook, candidate, uses):
             places = situation.claim.proof.places if situation.claim else self._places
             values = 1 / (1.0 + uses * len(places) + places)
         else:
@@ -156,7 +160,7 @@ class Allocator:
             news = np.where(uses, odds**2 / ((odds + uses) * (odds + uses + 1)), 1)
             if runs >= LUCK_CHECKS > cells.outcomes - len(cells) and runs % (2 * FLOOR) == 0:
                 news[uses == 1] = 2
-            values = outlook.split * self._tie_break * news
+            values = outlook.telling * self._tie_break * news
         values *= uses < (1 if fit.deterministic else self._repeats)
         if failed := situation.failed.get(candidate):
             # A pair that failed once is tried again only when nothing else is left, and only once more.
@@ -172,6 +176,15 @@ class Allocator:
         if not values[task]:
             return task, 0.0
         return task, 1.0 if not uses[task] or values[uses == 0].any() else fit.luck / 2
+
+    def _misfits(self, outlook: Outlook, candidate: int, uses: np.ndarray) -> bool:
+        """Whether the chosen tasks flatter it, as they do one that solves hard tasks and fails easy ones."""
+        drawn = self._order[: uses[self._order].argmin()]
+        if len(drawn) < 2 or not self._belief.measurements[candidate]:
+            return False
+        expected = outlook.expected[drawn] @ outlook.abilities[GUIDED, candidate]
+        shortfall = expected - self._belief.cells.row_scores(candidate)[0, drawn]
+        return bool(np.nansum(shortfall) > MISFIT * math.sqrt(expected @ (1 - expected)))
 
     def _uses(self, candidate: int, situation: Situation) -> np.ndarray:
         """How often the candidate has run, or is running, on each task."""

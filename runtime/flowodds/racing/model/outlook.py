@@ -12,6 +12,9 @@ from flowodds.racing.model.response import EXPECTED, likelihoods
 
 # Indexes of `abilities` and `means`: with what is predicted of the candidates, and from their outcomes alone.
 GUIDED, PLAIN = 0, -1
+# The most telling task is one that the leader fails twice as often as it solves. Failures on easier ones are
+# more often slips, which say little of who is best.
+TELLING_ODDS = 2
 
 
 class Outlook:
@@ -20,7 +23,8 @@ class Outlook:
     Attributes:
         curves: [candidates, abilities], the mean score that each ability would imply.
         quirks: [candidates], the variance of that mean which is due to cells not yet revealed.
-        split: [tasks], the variance of contenders' scores on a task: how well it tells them apart.
+        split: [tasks], the variance of contenders' scores on a task.
+        telling: [tasks], how well a task tells contenders apart.
         mystery: [tasks], the variance of a task's own mean score.
     """
 
@@ -39,10 +43,13 @@ class Outlook:
         self.means = (self.abilities * self.curves).sum(axis=2)
 
         leading = self.abilities[GUIDED, self.means[GUIDED].argmax()] @ EXPECTED
-        self._moments = np.column_stack([leading, leading * (1 - leading)])
+        variance = leading * (1 - leading)
+        telling = TELLING_ODDS * variance / (1 + (TELLING_ODDS - 1) * leading) ** 2
+        self._moments = np.column_stack([leading, variance, telling])
         self._seen = np.bincount(columns, minlength=tasks)
         self._graded = np.bincount(columns, (cells.totals - cells.squares) / counts, tasks).astype(float)
-        self.split, self.mystery = self._usefulness(slice(None), *(self.eases @ self._moments).T)
+        moments = (self.eases @ self._moments).T
+        self.split, self.telling, self.mystery = self._usefulness(slice(None), *moments)
         self._scale = (1 - fit.luck) / tasks**2
         self.quirks = self._scale * (self.split.sum() - np.bincount(rows, known * self.split[columns], size))
         self.quirks = np.maximum(self.quirks, 1e-12)
@@ -66,15 +73,17 @@ class Outlook:
         if not count:
             self._seen[task] += 1
             self._graded[task] += score * (1 - score)
-        self.split[task], self.mystery[task] = self._usefulness(task, *(ease @ self._moments).tolist())
+        moments = (ease @ self._moments).tolist()
+        self.split[task], self.telling[task], self.mystery[task] = self._usefulness(task, *moments)
 
     def deviations(self, view: int, field: np.ndarray) -> np.ndarray:
         """The standard deviations of these candidates' means, relative to each other."""
         gaps = self.curves[field] - self.means[view, field, None]
         return np.sqrt((self.abilities[view, field] * gaps**2).sum(axis=1) + self.quirks[field])
 
-    def _usefulness(self, tasks: int | slice, mean: Any, variance: Any) -> tuple[Any, Any]:
-        """`split` and `mystery`, as arrays for a slice and as numbers for one task."""
+    def _usefulness(self, tasks: int | slice, mean: Any, variance: Any, telling: Any) -> tuple[Any, Any, Any]:
+        """`split`, `telling` and `mystery`, as arrays for a slice and as numbers for one task."""
         # A task on which everyone earns half marks looks like a coin toss, but splits nobody.
         graded = (self._graded[tasks] + variance * (1 - self.fit.dispersion)) / (self._seen[tasks] + 1)
-        return variance - GRADED_SHARE * np.minimum(graded, variance), abs(mean * (1 - mean) - variance)
+        kept = 1 - GRADED_SHARE * np.minimum(graded / variance, 1)
+        return kept * variance, kept * telling, abs(mean * (1 - mean) - variance)
