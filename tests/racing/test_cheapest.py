@@ -34,10 +34,10 @@ def test_spends_on_the_cheap_contender_and_not_on_ranking_the_dear():
     assert runs("cheapest") > 1.5 * runs("best")
 
 
-def test_of_equal_contenders_the_cheap_are_tried_first():
-    prices = [100, 1, 90, 2, 80, 3]
-    contest = Race(range(6), range(40), budget=3, prefer="cheapest", prior=Prior(costs=prices))
-    assert max(prices[trial.candidate] for trial in contest.ask_batch(3)) <= 3
+def test_of_equal_contenders_the_cheap_are_run_more():
+    offers = [(0.7, price) for price in (1, 1.1, 1.2, 1.3, 100, 110, 120, 130)]
+    result = race(offers, range(100), offered, budget=60, prefer="cheapest", tolerance=0.02)
+    assert sum(estimate.measurements for estimate in result.estimates[4:]) <= 12
 
 
 def test_stops_once_the_pick_is_shown_to_be_within_the_tolerance():
