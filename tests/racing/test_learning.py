@@ -140,11 +140,13 @@ def test_a_candidate_that_fails_only_easy_tasks_is_found_out():
     assert sum(found) >= 17
 
 
-def test_a_newcomer_meets_the_tasks_that_the_leader_is_likelier_to_fail():
-    contest = Race(range(10), range(60), budget=3, repeats=1)
+@pytest.mark.parametrize("enters_late", [False, True])
+def test_hard_tasks_are_preferred_except_for_late_entrants_whom_they_would_flatter(enters_late):
+    contest = Race(range(10 - enters_late), range(60), budget=3, repeats=1)
     for candidate, task in np.ndindex(9, 60):
-        contest.record(candidate, task, (candidate + task) % 9 < (3 if task % 2 else 6))
-    assert [trial.task % 2 for trial in contest.ask_batch(3)] == [1, 1, 1]
+        contest.record(candidate, task, (candidate + task // 2) % 9 < (3 if task % 2 else 5))
+    contest.add([9] * enters_late)
+    assert [trial.task % 2 for trial in contest.ask_batch(3)] == [not enters_late] * 3
 
 
 def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():

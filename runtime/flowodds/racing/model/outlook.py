@@ -12,9 +12,6 @@ from flowodds.racing.model.response import EXPECTED, likelihoods
 
 # Indexes of `abilities` and `means`: with what is predicted of the candidates, and from their outcomes alone.
 GUIDED, PLAIN = 0, -1
-# The most telling task is one that the leader fails twice as often as it solves. Failures on easier ones are
-# more often slips, which say little of who is best.
-TELLING_ODDS = 2
 
 
 class Outlook:
@@ -24,11 +21,12 @@ class Outlook:
         curves: [candidates, abilities], the mean score that each ability would imply.
         quirks: [candidates], the variance of that mean which is due to cells not yet revealed.
         split: [tasks], the variance of contenders' scores on a task.
-        telling: [tasks], how well a task tells contenders apart.
+        telling: [tasks], how well a task tells contenders apart. It peaks where the leader fails
+            `telling_odds` times as often as it succeeds.
         mystery: [tasks], the variance of a task's own mean score.
     """
 
-    def __init__(self, fit: Fit, cells: Cells) -> None:
+    def __init__(self, fit: Fit, cells: Cells, telling_odds: float = 1) -> None:
         self.fit = fit
         self.abilities, self.eases = fit.abilities.copy(), fit.eases.copy()
         size, tasks = self.abilities.shape[1], len(self.eases)
@@ -44,7 +42,7 @@ class Outlook:
 
         leading = self.abilities[GUIDED, self.means[GUIDED].argmax()] @ EXPECTED
         variance = leading * (1 - leading)
-        telling = TELLING_ODDS * variance / (1 + (TELLING_ODDS - 1) * leading) ** 2
+        telling = telling_odds * variance / (1 + (telling_odds - 1) * leading) ** 2
         self._moments = np.column_stack([leading, variance, telling])
         self._seen = np.bincount(columns, minlength=tasks)
         self._graded = np.bincount(columns, (cells.totals - cells.squares) / counts, tasks).astype(float)
