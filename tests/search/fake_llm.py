@@ -93,6 +93,7 @@ class FakeServer(ThreadingHTTPServer):
         self.fault: Callable[[int], str | tuple | None] = lambda number: None
         self.requests: list[dict[str, Any]] = []
         self.keys: set[str] = set()
+        self.last_path, self.last_headers = "", {}
         self.billed_tokens = 0
         self.latency = 0.0
         self.in_flight = self.most_in_flight = self.connections = 0
@@ -121,6 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
             number = len(server.requests)
             server.requests.append(request)
             server.keys.add(self.headers["Authorization"].removeprefix("Bearer "))
+            server.last_path, server.last_headers = self.path, dict(self.headers)
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         try:

@@ -191,6 +191,18 @@ def test_128_requests_are_in_flight_at_once_and_each_is_paid_once(server, tmp_pa
     assert server.most_in_flight == len(server.requests) == reopened.spent_before.calls == 128
 
 
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_a_request_carries_the_key_and_the_organization(server, monkeypatch, slash):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-made-up")
+    monkeypatch.delenv("OPENAI_PROJECT_ID", raising=False)
+    request = Request("fake", [{"role": "user", "content": "What is 2 plus 2?"}], 20)
+    Endpoint(server.url + slash, api_key="sk-made-up-key").complete(request)
+    names = ("Authorization", "OpenAI-Organization", "OpenAI-Project", "Content-Type")
+    sent = [server.last_headers.get(name) for name in names]
+    assert sent == ["Bearer sk-made-up-key", "org-made-up", None, "application/json"]
+    assert server.last_path == "/v1/chat/completions"
+
+
 def test_records_that_arrive_during_a_write_share_the_next_and_its_failure():
     batches, writing = [], threading.Event()
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from flowodds_search.llm.replies import content_of
 Message = dict[str, str]
 TOKEN_FIELDS = ("max_tokens", "max_completion_tokens")
 _MAX_BODY_BYTES = 16_000_000
+_TELEMETRY = "X-Stainless-"
 # What a chat template may add to the text: role markers, and a default system prompt.
 _TEMPLATE_TOKENS, _TEMPLATE_TOKENS_PER_MESSAGE = 128, 16
 _SMALLEST_CONTEXT = 256
@@ -73,7 +75,7 @@ def request_body(
 
 
 class Endpoint:
-    """The official client with its own retries off, so that every attempt can be counted against the caps.
+    """The official client's transport and headers. It never retries, so the caps count every attempt.
 
     Args:
         api_key: defaults to $OPENAI_API_KEY; local servers need none.
@@ -103,15 +105,18 @@ class Endpoint:
         self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("the API key holds a character that cannot be sent in a header")
-        self._client = openai.OpenAI(
-            base_url=base_url, api_key=self._key or "none", timeout=timeout, max_retries=0
-        )
+        # The client's typed layer doubles a request's CPU time, which is what limits a wide search.
+        self._http = openai.DefaultHttpxClient(timeout=timeout)
+        weakref.finalize(self, self._http.close)
+        client = openai.OpenAI(base_url=base_url, api_key=self._key or "none", http_client=self._http)
+        for name, text in {**client.auth_headers, **client.default_headers}.items():
+            if isinstance(text, str) and not name.startswith(_TELEMETRY):
+                self._http.headers[name] = text
+        self._url = client.base_url.join("chat/completions")
         self._timeout, self._token_field = timeout, token_field
         self._json_mode, self._send_temperature = json_mode, send_temperature
 
     def complete(self, request: Request) -> Reply:
-        import openai
-
         arguments = request_body(
             request.model,
             request.messages,
@@ -121,33 +126,31 @@ class Endpoint:
             json=self._json_mode and request.json,
         )
         try:
-            body, headers = self._post(arguments)
-        except openai.APIStatusError as error:
-            detail = self._redact(_status_detail(error.response.text))
-            raise judge(error.status_code, detail, error.response.headers) from None
-        except (openai.APITimeoutError, TimeoutError):
-            raise AttemptFailed(f"no reply within {self._timeout:g} s", "retry", maybe_billed=True) from None
-        except Exception as error:  # While a body is read, the HTTP library's own errors are not wrapped.
-            cause = error.__cause__ or error
-            message = self._redact(f"the connection failed: {cause}")[:300]
-            raise AttemptFailed(
-                message, "retry", maybe_billed=type(cause).__name__ != "ConnectError"
-            ) from None
+            status, body, headers = self._post(arguments)
+        except Exception as error:
+            # By name, since the client's versions bring different HTTP libraries.
+            kind = type(error).__name__
+            message = self._redact(f"the connection failed: {error}")[:300]
+            if "Timeout" in kind:
+                message = f"no reply within {self._timeout:g} s"
+            raise AttemptFailed(message, "retry", maybe_billed=kind != "ConnectError") from None
+        if not 200 <= status < 300:
+            raise judge(status, self._redact(_status_detail(body.decode("utf-8-sig", "replace"))), headers)
         reply = _parse_reply(body, headers, request, self._redact)
         return reply._replace(text=self._redact(reply.text))
 
-    def _post(self, arguments: dict[str, Any]) -> tuple[bytes, Mapping[str, str]]:
+    def _post(self, arguments: dict[str, Any]) -> tuple[int, bytes, Mapping[str, str]]:
         # The client's timeout restarts with every byte, so a gateway that trickles padding would never end.
         deadline = time.monotonic() + self._timeout
         body = bytearray()
-        with self._client.chat.completions.with_streaming_response.create(**arguments) as response:
+        with self._http.stream("POST", self._url, json=arguments) as response:
             for chunk in response.iter_bytes():
                 body += chunk
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 if len(body) > _MAX_BODY_BYTES:
                     raise ValueError("the reply is over 16 MB")
-        return bytes(body), response.headers
+        return response.status_code, bytes(body), response.headers
 
     def _redact(self, text: str) -> str:
         # Placeholders such as "EMPTY" or "ollama" are no secret, and may be words of an answer.
