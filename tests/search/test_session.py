@@ -1,5 +1,6 @@
 """A session keeps its endpoint full, finishes what it starts, and outlives an outage."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from flowodds_search.adaptflow import loop, seeds
 from flowodds_search.agentxray import Agent, Chain
 from flowodds_search.errors import CapReached, Outage, SearchStopped
 from flowodds_search.graders import GRADERS
+from flowodds_search.llm.endpoint import Request
 from flowodds_search.loop import jobs_for
 from search.fake_llm import ScriptedChat, is_optimizer, scripted, sums
 
@@ -71,6 +73,34 @@ def test_no_more_requests_are_in_flight_than_allowed(server, open_session):
     server.latency = 0.02
     list(run_winner(open_session(Endpoint(server.url), concurrency=4), Chain((ADDER,)), sums(30)))
     assert server.most_in_flight <= 4
+
+
+def test_the_next_request_waits_for_the_disk_beside_a_reply_and_is_sent_after_it(
+    open_session, tmp_path, monkeypatch
+):
+    synced, synced_when_sent, second_began = [], [], threading.Event()
+    chat = ScriptedChat(lambda messages: synced_when_sent.append(synced[-1]) or "4")
+    session = open_session(chat, journal=tmp_path / "j", concurrency=1)
+    request, journal_request = (
+        Request("fake", [{"role": "user", "content": "?"}], 9),
+        session.receipts.request,
+    )
+
+    def fsync(descriptor):
+        replies = (tmp_path / "j").read_text().count('"type": "reply"')
+        assert not replies or second_began.wait(30)
+        synced.append(replies)
+
+    def begin(key, usage):
+        if synced:
+            second_began.set()
+        journal_request(key, usage)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(session.receipts, "request", begin)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda key: session.caller.call(chat, request, key), "ab"))
+    assert synced_when_sent == [0, 1]
 
 
 @pytest.mark.parametrize(

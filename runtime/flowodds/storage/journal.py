@@ -102,8 +102,8 @@ class Journal:
         )
         self.write_all([Evaluation(entry, candidate, task, model, extra)])
 
-    def write_all(self, evaluations: Sequence[Evaluation]) -> None:
-        """Store all of them or none, with one wait for the disk."""
+    def write_all(self, evaluations: Sequence[Evaluation], after: Sequence[Mapping[str, Any]] = ()) -> None:
+        """Store all of them or none, `after` any other records, with one wait for the disk."""
         with self._lock:
             records, described = [], set()
             for entry, candidate, task, model, extra in evaluations:
@@ -120,7 +120,7 @@ class Journal:
                 records.append(
                     {**(extra or {}), "type": "outage" if entry.score is None else "outcome", **fields}
                 )
-            self.log.append(*records)
+            self.log.append(*after, *records)
             self._described.update(described)
             self._entries += [evaluation.entry for evaluation in evaluations]
 

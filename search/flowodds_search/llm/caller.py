@@ -92,6 +92,9 @@ class Caller:
             self._empty.setdefault(request.model, []).append(cause)
         raise Unanswered(cause)
 
+    def _make_way(self) -> None:
+        """This thread's request is answered, and only waits for the disk."""
+
     def _has_answered(self, model: str) -> bool:
         return model in self._answering or self._receipts.had_answers
 
@@ -144,7 +147,7 @@ class Caller:
             if reply.input_tokens is not None and reply.output_tokens is not None:
                 usage = caps.one_call(request.model, reply.input_tokens, reply.output_tokens)
             paid = PaidReply(reply, request.max_tokens, usage)
-            self._receipts.reply(key, paid)
+            self._receipts.reply(key, paid, self._make_way)
         except AttemptFailed as failure:
             usage = worst_case if failure.maybe_billed else Usage(calls=1)
             if failure.billed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -13,8 +14,7 @@ Item = TypeVar("Item")
 @dataclass
 class _Batch(Generic[Item]):
     items: list[Item] = field(default_factory=list)
-    is_done: bool = False
-    error: BaseException | None = None
+    written: Future[None] = field(default_factory=Future)
 
 
 class GroupCommit(Generic[Item]):
@@ -24,25 +24,37 @@ class GroupCommit(Generic[Item]):
         self._write = write
         self._next: _Batch[Item] = _Batch()
         self._writing = threading.Lock()
-        self._changed = threading.Condition()
+        self._joining = threading.Lock()
 
-    def commit(self, *items: Item) -> None:
-        """Return once the items are written, or raise what kept their batch from it."""
-        with self._changed:
+    def commit(self, item: Item, *more: Item, queued: Callable[[], None] = lambda: None) -> None:
+        """Return once the items are written, or raise what kept their batch from it.
+
+        `queued` is called as soon as nothing can be written ahead of them.
+        """
+        with self._joining:
             batch = self._next
-            batch.items += items
-            self._changed.wait_for(lambda: batch.is_done or self._writing.acquire(blocking=False))
-            is_leader = not batch.is_done
-            if is_leader:
-                self._next = _Batch()
-        if is_leader:
-            try:
+            is_first = not batch.items
+            batch.items += item, *more
+        try:
+            queued()
+        finally:
+            if is_first:
+                self._lead(batch)
+        batch.written.result()
+
+    def _lead(self, batch: _Batch[Item]) -> None:
+        """The first to join a batch writes it, so that the others are woken only once."""
+        try:
+            with self._writing:
+                self._close(batch)
                 self._write(batch.items)
-            except BaseException as error:
-                batch.error = error
-            with self._changed:
-                batch.is_done = True
-                self._writing.release()
-                self._changed.notify_all()
-        if batch.error is not None:
-            raise batch.error
+        except BaseException as error:
+            self._close(batch)
+            batch.written.set_exception(error)
+        else:
+            batch.written.set_result(None)
+
+    def _close(self, batch: _Batch[Item]) -> None:
+        with self._joining:
+            if self._next is batch:
+                self._next = _Batch()

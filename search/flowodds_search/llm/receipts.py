@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from flowodds import Task, Workflow
@@ -89,11 +89,13 @@ class Receipts:
     def failure(self, key: str, usage: Usage, message: str) -> None:
         self._write("failure", key=key, usage=usage.to_dict(), message=message)
 
-    def reply(self, key: str, paid: PaidReply) -> None:
+    def reply(self, key: str, paid: PaidReply, queued: Callable[[], None] = lambda: None) -> None:
+        """Once `queued` is called, no further request is sent before this reply is on disk."""
         self._note_ending(key, paid.reply)
         if self._journal is not None:
             self.replies[key] = paid
-            self._write("reply", key=key, usage=paid.usage.to_dict(), limit=paid.max_tokens, reply=paid.reply)
+            record = {"type": "reply", "key": key, "usage": paid.usage.to_dict(), "limit": paid.max_tokens}
+            self._commits.commit({**record, "reply": paid.reply}, queued=queued)
 
     def gap(self, key: str, message: str) -> None:
         """The search went on without this run, so a resumed one must too."""
@@ -133,9 +135,8 @@ class Receipts:
 
     def _store(self, items: list[dict[str, Any] | Evaluation]) -> None:
         assert self._journal is not None
-        self._journal.log.append(*(item for item in items if isinstance(item, dict)))
-        if labels := [item for item in items if isinstance(item, Evaluation)]:
-            self._journal.write_all(labels)
+        labels = [item for item in items if isinstance(item, Evaluation)]
+        self._journal.write_all(labels, after=[item for item in items if isinstance(item, dict)])
 
     def _load(self, records: list[dict[str, Any]]) -> None:
         unsettled: dict[str, Usage] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -38,18 +39,22 @@ class Line(Caller):
         self._failing: list[tuple[str, Outage]] = []
         self._streak: Streak[str] = Streak()
         self._streak_lock = threading.Lock()
-        self._clock = threading.local()
+        self._clock, self._held = threading.local(), threading.local()
 
     def call(self, endpoint: Chat, request: Request, key: str) -> tuple[str, Usage]:
         was_paid = key in self._receipts.replies
         asked = time.monotonic()
-        with self._slots:
+        with contextlib.ExitStack() as self._held.slot:
+            self._held.slot.enter_context(self._slots)
             self._clock.waited = getattr(self._clock, "waited", 0.0) + time.monotonic() - asked
             self._clock.replayed = getattr(self._clock, "replayed", False) or was_paid
             text, usage = super().call(endpoint, request, key)
         if not was_paid:
             self._on_reply()
         return text, usage
+
+    def _make_way(self) -> None:
+        self._held.slot.close()
 
     def start_clock(self) -> float:
         self._clock.waited, self._clock.replayed = 0.0, False
