@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import json
 import keyword
 import re
@@ -105,6 +106,7 @@ def is_shown(name: str) -> bool:
     return len(name) == 1 or any(kind.fullmatch(folded(name)) for kind in kinds)
 
 
+@functools.lru_cache(1024, typed=True)
 def folded(name: Any) -> str:
     return re.sub(r"[\s_-]+", "", str(name)).lower()
 

@@ -29,7 +29,7 @@ class Runs:
         self.session, self.scorer, self._grader = session, scorer, grader
         self.stand_ins: dict[str, Program] = {}
         self._results: dict[tuple[str, str | None], dict[Task, Result]] = {}
-        self.program = functools.cache(self._build)
+        self.program, self._whole = functools.cache(self._build), functools.cache(whole_task)
 
     def of(self, design: Design) -> dict[Task, Result]:
         return self._results.setdefault(design.identity, {})
@@ -40,7 +40,7 @@ class Runs:
 
     def prior(self, designs: Sequence[Design], tasks: Sequence[Task]) -> Prior:
         workflows = [self.program(design).workflow for design in designs]
-        return predict_prior(self.scorer, workflows, [whole_task(task) for task in tasks], None)
+        return predict_prior(self.scorer, workflows, list(map(self._whole, tasks)), None)
 
     def _keep(self, cell: tuple[Design, Task, int], result: Result | None) -> float | None:
         if result is None:

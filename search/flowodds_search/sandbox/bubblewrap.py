@@ -23,7 +23,12 @@ def interpreter() -> str:
 def package_folders() -> list[str]:
     """Installed packages, but not editable ones, which are the user's own files."""
     folders = [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages")]
-    return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
+    return list(_resolved(*folders))
+
+
+@functools.cache
+def _resolved(*folders: str) -> tuple[str, ...]:
+    return tuple(os.path.realpath(folder) for folder in folders if os.path.isdir(folder))
 
 
 def visible_paths() -> list[str]:

@@ -81,9 +81,11 @@ class ChildProcess:
     def exchange(self, message: Any = None) -> dict[str, Any]:
         """Send a message, if there is one, and return the child's next."""
         if message is not None:
-            if not self._outbox:
-                self._selector.register(self._to_child, selectors.EVENT_WRITE)
+            is_pipe_full = bool(self._outbox)
             self._outbox += json.dumps(message).encode() + b"\n"
+            if not is_pipe_full:
+                self._selector.register(self._to_child, selectors.EVENT_WRITE)
+                self._serve(self._to_child)
         while b"\n" not in self._inbox:
             started = time.monotonic()
             for key, _ in self._selector.select(max(self._seconds_left, 0)):
@@ -101,6 +103,8 @@ class ChildProcess:
         if fd == self._to_child:
             try:
                 del self._outbox[: os.write(fd, self._outbox)]
+            except BlockingIOError:
+                return
             except BrokenPipeError:
                 self._outbox.clear()
             if not self._outbox:
