@@ -5,21 +5,18 @@ from __future__ import annotations
 import json
 import os
 import re
-import time
-import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
-from flowodds.errors import InputError, MissingExtraError
+from flowodds.errors import InputError
 from flowodds_search.llm.failures import AttemptFailed as AttemptFailed
 from flowodds_search.llm.failures import error_text, failure_in_body, judge
 from flowodds_search.llm.replies import content_of
+from flowodds_search.llm.transport import Transport
 
 Message = dict[str, str]
 TOKEN_FIELDS = ("max_tokens", "max_completion_tokens")
-_MAX_BODY_BYTES = 16_000_000
-_TELEMETRY = "X-Stainless-"
 # What a chat template may add to the text: role markers, and a default system prompt.
 _TEMPLATE_TOKENS, _TEMPLATE_TOKENS_PER_MESSAGE = 128, 16
 _SMALLEST_CONTEXT = 256
@@ -75,7 +72,7 @@ def request_body(
 
 
 class Endpoint:
-    """The official client's transport and headers. It never retries, so the caps count every attempt.
+    """It never retries, so that every attempt can be counted against the caps.
 
     Args:
         api_key: defaults to $OPENAI_API_KEY; local servers need none.
@@ -95,24 +92,13 @@ class Endpoint:
         json_mode: bool = True,
         send_temperature: bool = False,
     ) -> None:
-        try:
-            import openai
-        except ImportError as error:
-            raise MissingExtraError("Calling an LLM", "search") from error
         _require_http_url(base_url)
         if token_field not in TOKEN_FIELDS:
             raise InputError(f"the token field must be one of {', '.join(TOKEN_FIELDS)}, not {token_field!r}")
         self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("the API key holds a character that cannot be sent in a header")
-        # The client's typed layer doubles a request's CPU time, which is what limits a wide search.
-        self._http = openai.DefaultHttpxClient(timeout=timeout)
-        weakref.finalize(self, self._http.close)
-        client = openai.OpenAI(base_url=base_url, api_key=self._key or "none", http_client=self._http)
-        for name, text in {**client.auth_headers, **client.default_headers}.items():
-            if isinstance(text, str) and not name.startswith(_TELEMETRY):
-                self._http.headers[name] = text
-        self._url = client.base_url.join("chat/completions")
+        self._transport = Transport(base_url, self._key or "none", timeout)
         self._timeout, self._token_field = timeout, token_field
         self._json_mode, self._send_temperature = json_mode, send_temperature
 
@@ -126,7 +112,7 @@ class Endpoint:
             json=self._json_mode and request.json,
         )
         try:
-            status, body, headers = self._post(arguments)
+            status, body, headers = self._transport.post(arguments)
         except Exception as error:
             # By name, since the client's versions bring different HTTP libraries.
             kind = type(error).__name__
@@ -138,19 +124,6 @@ class Endpoint:
             raise judge(status, self._redact(_status_detail(body.decode("utf-8-sig", "replace"))), headers)
         reply = _parse_reply(body, headers, request, self._redact)
         return reply._replace(text=self._redact(reply.text))
-
-    def _post(self, arguments: dict[str, Any]) -> tuple[int, bytes, Mapping[str, str]]:
-        # The client's timeout restarts with every byte, so a gateway that trickles padding would never end.
-        deadline = time.monotonic() + self._timeout
-        body = bytearray()
-        with self._http.stream("POST", self._url, json=arguments) as response:
-            for chunk in response.iter_bytes():
-                body += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                if len(body) > _MAX_BODY_BYTES:
-                    raise ValueError("the reply is over 16 MB")
-        return response.status_code, bytes(body), response.headers
 
     def _redact(self, text: str) -> str:
         # Placeholders such as "EMPTY" or "ollama" are no secret, and may be words of an answer.
