@@ -148,7 +148,14 @@ keyring = libc.syscall({"x86_64": 250, "aarch64": 219}[os.uname().machine], 0, -
 files = [fd for fd in range(64) if libc.fcntl(fd, 1) >= 0]
 seen = any(held.raw), [n for n in range(41) if libc.prctl(23, n) > 0], keyring, len(files)
 """
-    assert box.run_program(code, expression="seen").value == "(False, [], -1, 5)"
+    seen = []
+
+    def look(request):
+        seen.append(box.run_program(code, expression="seen").value)
+        return {"answer": ""}
+
+    box.run_workflow(forward(f"return {ASK}"), "task", look)
+    assert seen == ["(False, [], -1, 5)"]
 
 
 @needs_bubblewrap

@@ -71,7 +71,7 @@ class _Forker:
 
 
 def _let_go(leash: socket.socket) -> None:
-    """Returns once the fork is dead. If its guard does not say so, they were both ended from outside."""
+    """Returns once the fork is dead. If the forker does not say so, they were both ended from outside."""
     with contextlib.suppress(OSError):
         leash.shutdown(socket.SHUT_WR)
         if leash.recv(1):
