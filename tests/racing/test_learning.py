@@ -144,7 +144,7 @@ def test_a_candidate_that_fails_only_easy_tasks_is_found_out():
 def test_hard_tasks_are_preferred_except_for_late_entrants_whom_they_would_flatter(enters_late):
     contest = Race(range(10 - enters_late), range(60), budget=3, repeats=1)
     for candidate, task in np.ndindex(9, 60):
-        contest.record(candidate, task, (candidate + task // 2) % 9 < (3 if task % 2 else 5))
+        contest.record(candidate, task, (candidate + task // 2) % 9 < (2 if task % 2 else 5))
     contest.add([9] * enters_late)
     assert [trial.task % 2 for trial in contest.ask_batch(3)] == [not enters_late] * 3
 
