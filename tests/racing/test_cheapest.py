@@ -34,12 +34,6 @@ def test_spends_on_the_cheap_contender_and_not_on_ranking_the_dear():
     assert runs("cheapest") > 1.5 * runs("best")
 
 
-def test_of_equal_contenders_the_cheap_are_run_more():
-    offers = [(0.7, price) for price in (1, 1.1, 1.2, 1.3, 100, 110, 120, 130)]
-    result = race(offers, range(100), offered, budget=60, prefer="cheapest", tolerance=0.02)
-    assert sum(estimate.measurements for estimate in result.estimates[4:]) <= 12
-
-
 def test_stops_once_the_pick_is_shown_to_be_within_the_tolerance():
     result = race(OFFERS, range(200), offered, budget=800, prefer="cheapest", tolerance=0.2, confidence=0.9)
     assert (result.best, result.reason) == (1, "confident")

@@ -5,7 +5,6 @@ import pytest
 
 from flowodds import Race, Scorer, Workflow, race
 from flowodds.checks import UnreadableError
-from flowodds.learning.field import TRUST
 from flowodds.racing import Prior
 from racing.simulated import Field, spread_field
 
@@ -50,7 +49,7 @@ def test_trust_follows_how_well_predictions_hold():
     def trust(prior):
         return race(field.candidates, field.tasks, field, budget=400, prior=prior).trust
 
-    assert trust(Prior(field.odds)) > 0.91 / TRUST  # Exact predictions earn about 1 / TRUST.
+    assert trust(Prior(field.odds)) > 1.3  # Exact predictions earn about 1 / TRUST.
     assert trust(Prior(1 - field.odds)) < 0
     assert trust(None) is None
 
@@ -138,15 +137,6 @@ def test_a_candidate_that_fails_only_easy_tasks_is_found_out():
     found = [is_found_out(seed) for seed in range(20)]
     assert found[0]
     assert sum(found) >= 17
-
-
-@pytest.mark.parametrize("enters_late", [False, True])
-def test_hard_tasks_are_preferred_except_for_late_entrants_whom_they_would_flatter(enters_late):
-    contest = Race(range(10 - enters_late), range(60), budget=3, repeats=1)
-    for candidate, task in np.ndindex(9, 60):
-        contest.record(candidate, task, (candidate + task // 2) % 9 < (2 if task % 2 else 5))
-    contest.add([9] * enters_late)
-    assert [trial.task % 2 for trial in contest.ask_batch(3)] == [not enters_late] * 3
 
 
 def test_a_near_tie_goes_to_the_better_measured_but_a_clear_lead_does_not():

@@ -23,7 +23,7 @@ MOST_ANCHORS = 96
 # Rivals in public pools are about this many logits apart.
 SPREAD = 0.8
 # The slope on a guess that has been scaled to SPREAD, before any outcome. A reversal is within one deviation.
-TRUST, TRUST_DEVIATION = 0.9, 1.2
+TRUST, TRUST_DEVIATION = 0.7, 0.8
 # Until outcomes say otherwise, parts explain as much as they leave.
 OWN_SHARE = 0.5
 

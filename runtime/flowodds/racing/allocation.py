@@ -124,9 +124,8 @@ class Allocator:
             values *= (
                 np.minimum(pace(rivals, question.top, done, total) / np.maximum(runs + waiting, 1), 1) ** 20
             )
-        # For "cheapest" the cheap matter most, so worth is per dollar even where the budget counts calls.
-        if (charges := question.costs if situation.charges is None else situation.charges) is not None:
-            charges = charges[field]
+        if situation.charges is not None:
+            charges = situation.charges[field]
             values /= np.maximum(charges, 0.01 * charges.mean() + 1e-30)
         return values, leaders
 
@@ -160,7 +159,7 @@ class Allocator:
             news = np.where(uses, odds**2 / ((odds + uses) * (odds + uses + 1)), 1)
             if runs >= LUCK_CHECKS > cells.outcomes - len(cells) and runs % (2 * FLOOR) == 0:
                 news[uses == 1] = 2
-            values = outlook.telling * self._tie_break * news
+            values = outlook.split * self._tie_break * news
         values *= uses < (1 if fit.deterministic else self._repeats)
         if failed := situation.failed.get(candidate):
             # A pair that failed once is tried again only when nothing else is left, and only once more.

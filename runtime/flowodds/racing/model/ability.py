@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from flowodds.learning.field import SPREAD, Field
-from flowodds.learning.posterior import LEVEL_VARIANCE
+from flowodds.learning.posterior import LEVEL_VARIANCE, SURPRISE_SHARE
 from flowodds.racing.model.hints import Hints
 from flowodds.racing.model.response import ABILITY, WIDTHS, logit, normalised
 
@@ -13,10 +13,6 @@ from flowodds.racing.model.response import ABILITY, WIDTHS, logit, normalised
 FREEDOM = 4
 # However bold a prediction is, it counts as at most this many deviations from the field.
 BOLDEST = 3
-# Predicted gaps count in full once they are well above this share of the predictions' own uncertainty.
-DOUBT_SHARE = 0.3
-# A level far from the predicted one may be due to a part that the untried lack. This much of it is doubted.
-SURPRISE_SHARE = 0.3
 # A run of successes has no best ability. Against this standard normal it has a mean and a variance.
 _REFERENCE = np.exp(-0.5 * ABILITY**2) * WIDTHS
 _LEAST_PRECISION = 0.05
@@ -44,6 +40,7 @@ class AbilityPrior:
         if self._guided is None:
             return _on_grid(plain.mean, plain.variance)[None], None
         guided = self._guided.expect(value, noise)
+        # A level far from the predicted one may be due to a part that the untried lack.
         doubt = self._doubt + SURPRISE_SHARE * self._surprise(counts, totals) / (1 + counts)
         priors = [_on_grid(guided.mean, guided.variance + doubt), _on_grid(plain.mean, plain.variance)]
         return np.array(priors), guided.trust if self._has_guesses else None
@@ -83,7 +80,8 @@ def _guesses(hints: Hints) -> tuple[np.ndarray, np.ndarray]:
         logits = logit(predicted, 0.01)
         gaps = logits - logits.mean()
         doubt = np.nan_to_num(hints.uncertainty[known]) / (predicted * (1 - predicted) + 0.01)
-        scale = np.hypot(gaps.std(), DOUBT_SHARE * np.median(doubt)) + 1e-3
+        # Gaps that are small beside the predictions' own uncertainty promise little.
+        scale = np.hypot(gaps.std(), np.median(doubt)) + 1e-3
         guess[known] = SPREAD * (gaps / scale).clip(-BOLDEST, BOLDEST) * (np.ptp(logits) > 0)
         extra[known] = (doubt**2 - np.median(doubt) ** 2).clip(0, SPREAD**2)
     return guess, extra

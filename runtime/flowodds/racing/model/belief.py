@@ -21,9 +21,6 @@ CANDIDATES_PER_STEP = 100
 # How many more times the prior on a lead counts once a field has grown. Fewer leave a simulated loop's winner
 # over two points too high.
 LEAD_CAUTION = 2
-# Tasks that the leader fails twice as often as it solves tell most: failures on easier ones are more often
-# slips. Not once a field has grown, since tasks that its elders were unlucky on would flatter each entrant.
-TELLING_ODDS = 2
 _OPEN_MIND = np.exp(-0.5 * ABILITY**2)
 
 
@@ -69,7 +66,7 @@ class Belief:
     def outlook(self) -> Outlook:
         if self._outlook is None or self.refit_due:
             self._fit, self._fitted_outcomes = self._refit(1), self.cells.outcomes
-            self._outlook = Outlook(self._fit, self.cells, 1 if self._has_grown else TELLING_ODDS)
+            self._outlook = Outlook(self._fit, self.cells)
         else:
             for news in self._news:
                 self._outlook.absorb(*news)

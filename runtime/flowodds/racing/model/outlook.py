@@ -20,13 +20,11 @@ class Outlook:
     Attributes:
         curves: [candidates, abilities], the mean score that each ability would imply.
         quirks: [candidates], the variance of that mean which is due to cells not yet revealed.
-        split: [tasks], the variance of contenders' scores on a task.
-        telling: [tasks], how well a task tells contenders apart. It peaks where the leader fails
-            `telling_odds` times as often as it succeeds.
+        split: [tasks], the variance of contenders' scores on a task: how well it tells them apart.
         mystery: [tasks], the variance of a task's own mean score.
     """
 
-    def __init__(self, fit: Fit, cells: Cells, telling_odds: float = 1) -> None:
+    def __init__(self, fit: Fit, cells: Cells) -> None:
         self.fit = fit
         self.abilities, self.eases = fit.abilities.copy(), fit.eases.copy()
         size, tasks = self.abilities.shape[1], len(self.eases)
@@ -41,13 +39,10 @@ class Outlook:
         self.means = (self.abilities * self.curves).sum(axis=2)
 
         leading = self.abilities[GUIDED, self.means[GUIDED].argmax()] @ EXPECTED
-        variance = leading * (1 - leading)
-        telling = telling_odds * variance / (1 + (telling_odds - 1) * leading) ** 2
-        self._moments = np.column_stack([leading, variance, telling])
+        self._moments = np.column_stack([leading, leading * (1 - leading)])
         self._seen = np.bincount(columns, minlength=tasks)
         self._graded = np.bincount(columns, (cells.totals - cells.squares) / counts, tasks).astype(float)
-        moments = (self.eases @ self._moments).T
-        self.split, self.telling, self.mystery = self._usefulness(slice(None), *moments)
+        self.split, self.mystery = self._usefulness(slice(None), *(self.eases @ self._moments).T)
         self._scale = (1 - fit.luck) / tasks**2
         self.quirks = self._scale * (self.split.sum() - np.bincount(rows, known * self.split[columns], size))
         self.quirks = np.maximum(self.quirks, 1e-12)
@@ -71,17 +66,15 @@ class Outlook:
         if not count:
             self._seen[task] += 1
             self._graded[task] += score * (1 - score)
-        moments = (ease @ self._moments).tolist()
-        self.split[task], self.telling[task], self.mystery[task] = self._usefulness(task, *moments)
+        self.split[task], self.mystery[task] = self._usefulness(task, *(ease @ self._moments).tolist())
 
     def deviations(self, view: int, field: np.ndarray) -> np.ndarray:
         """The standard deviations of these candidates' means, relative to each other."""
         gaps = self.curves[field] - self.means[view, field, None]
         return np.sqrt((self.abilities[view, field] * gaps**2).sum(axis=1) + self.quirks[field])
 
-    def _usefulness(self, tasks: int | slice, mean: Any, variance: Any, telling: Any) -> tuple[Any, Any, Any]:
-        """`split`, `telling` and `mystery`, as arrays for a slice and as numbers for one task."""
+    def _usefulness(self, tasks: int | slice, mean: Any, variance: Any) -> tuple[Any, Any]:
+        """`split` and `mystery`, as arrays for a slice and as numbers for one task."""
         # A task on which everyone earns half marks looks like a coin toss, but splits nobody.
         graded = (self._graded[tasks] + variance * (1 - self.fit.dispersion)) / (self._seen[tasks] + 1)
-        kept = 1 - GRADED_SHARE * np.minimum(graded / variance, 1)
-        return kept * variance, kept * telling, abs(mean * (1 - mean) - variance)
+        return variance - GRADED_SHARE * np.minimum(graded, variance), abs(mean * (1 - mean) - variance)
