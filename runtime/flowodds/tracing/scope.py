@@ -89,5 +89,5 @@ class Signature:
             names[self.node.kwarg.arg] = {k: v for k, v in keywords.items() if k not in by_name}
             keywords = {k: v for k, v in keywords.items() if k in by_name}
         if path.is_plain and path.spread is not None:  # `tool(**arguments)` brings whatever is required
-            keywords = dict.fromkeys(self.positional[len(arguments) : self.required], path.spread) | keywords
+            keywords = dict.fromkeys(self.parameters[len(arguments) : self.required], path.spread) | keywords
         return names | bind_arguments(self.name, self.parameters, self.required, arguments, keywords)
