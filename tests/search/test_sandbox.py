@@ -145,7 +145,7 @@ def test_generated_code_has_no_capability_keyring_or_spare_descriptor(box):
 libc, held = ctypes.CDLL(None), ctypes.create_string_buffer(24)
 libc.capget(struct.pack("Ii", 0x20080522, 0), held)
 keyring = libc.syscall({"x86_64": 250, "aarch64": 219}[os.uname().machine], 0, -4, 1)
-files = [fd for fd in range(64) if libc.fcntl(fd, 1) >= 0]
+files = [fd for fd in range(16_384) if libc.fcntl(fd, 1) >= 0]
 seen = any(held.raw), [n for n in range(41) if libc.prctl(23, n) > 0], keyring, len(files)
 """
     seen = []
